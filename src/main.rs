@@ -1,0 +1,3 @@
+fn main() {
+    println!("hardrail {}", env!("CARGO_PKG_VERSION"));
+}
