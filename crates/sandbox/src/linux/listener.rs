@@ -1,0 +1,112 @@
+//! The seccomp listener: calls arrive here, and are answered.
+
+use std::{
+    mem,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+};
+
+use rustix::io::Errno;
+
+use super::checked;
+use crate::Refusal;
+
+pub struct Listener(OwnedFd);
+
+/// A system call that waits for its answer.
+#[derive(Clone, Copy)]
+pub struct Call {
+    id: u64,
+    pub thread: u32,
+    pub number: libc::c_long,
+    pub arguments: [u64; 6],
+}
+
+pub enum Reply {
+    /// The kernel makes the call. It reads the caller's memory again, so no verdict may rest on what was seen there.
+    Proceed,
+    /// The supervisor has made the call, and it succeeded.
+    Done,
+    Descriptor {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+    /// It may block, so it gets a thread. The argument tells whether the caller still waits.
+    Later(Box<Work>),
+}
+
+type Work = dyn FnOnce(&dyn Fn() -> bool) -> rustix::io::Result<Reply> + Send;
+
+pub enum Stop {
+    /// As it would have without a sandbox.
+    Failed(Errno),
+    Refused(Errno, Box<Refusal>),
+}
+
+pub type Outcome<T = Reply> = Result<T, Stop>;
+
+impl From<Errno> for Stop {
+    fn from(errno: Errno) -> Self {
+        Self::Failed(errno)
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Errno::ACCESS, Box::new(refusal))
+    }
+}
+
+impl Listener {
+    pub fn new(descriptor: OwnedFd) -> Self {
+        // Hands the processor straight to the woken side, which is five times faster. Before Linux 6.6 it fails.
+        const SYNC_WAKE_UP: libc::c_ulong = 1;
+        // SAFETY: the argument is a number.
+        unsafe { libc::ioctl(descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        Self(descriptor)
+    }
+
+    pub fn receive(&self) -> rustix::io::Result<Call> {
+        // SAFETY: the structure is plain numbers, and the kernel wants it zeroed.
+        let mut notice: libc::seccomp_notif = unsafe { mem::zeroed() };
+        self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?;
+        Ok(Call { id: notice.id, thread: notice.pid, number: notice.data.nr.into(), arguments: notice.data.args })
+    }
+
+    /// A caller that has died meanwhile needs no answer, so failure is ignored.
+    pub fn answer(&self, call: &Call, reply: rustix::io::Result<Reply>) {
+        let (result, flags) = match reply {
+            Ok(Reply::Proceed) => (Ok(0), libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Ok(Reply::Done) => (Ok(0), 0),
+            Ok(Reply::Descriptor { file, close_on_exec }) => (self.install(call, file, close_on_exec), 0),
+            Ok(Reply::Later(work)) => return self.answer(call, work(&|| self.is_waiting(call))),
+            Err(errno) => (Err(errno), 0),
+        };
+        let error = result.map_or_else(|errno| -errno.raw_os_error(), |_| 0);
+        let mut response = libc::seccomp_notif_resp { id: call.id, val: result.unwrap_or(0), error, flags };
+        _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
+    }
+
+    /// The kernel can install and answer in one step, but then the two sides drift to different processors. And the
+    /// supervisor's copy must be closed first, or running a file that was just written would fail as busy.
+    fn install(&self, call: &Call, file: OwnedFd, close_on_exec: bool) -> rustix::io::Result<i64> {
+        let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+        let srcfd = file.as_raw_fd() as u32;
+        let mut request = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        rustix::io::retry_on_intr(|| self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request))
+    }
+
+    pub fn is_waiting(&self, call: &Call) -> bool {
+        self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id }).is_ok()
+    }
+
+    fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> rustix::io::Result<i64> {
+        // SAFETY: each caller in this file passes the structure that its request is defined with.
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) })
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
