@@ -160,7 +160,7 @@ fn nothing_outlives_the_command_or_its_time_limit() {
 #[test]
 fn a_kernel_that_is_too_old_starts_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    for abi in [0, 2] {
+    for abi in [0, 1] {
         let plan = plan(folder.path(), Limits { landlock_abi: Some(abi), ..Limits::default() }, "touch ran");
         assert!(matches!(run(plan, &mut OneFolder(folder.path().into())), Err(Error::Unenforceable(_))));
         assert!(!folder.path().join("ran").exists());

@@ -64,14 +64,19 @@ impl Broker<'_> {
         let listener = self.listener.clone();
         loop {
             let changes = self.masks.as_ref().map_or(ended, Masks::changes);
-            let mut sources = [listener.as_fd(), ended, changes].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let sources = [listener.as_fd(), ended, changes, self.network.published.knocks()];
+            let mut sources = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
-            let [calls, ended, changes] = sources.map(|source| source.revents());
+            let [calls, ended, changes, knocks] = sources.map(|source| source.revents());
             if !ended.is_empty() || calls.contains(PollFlags::HUP) {
                 return Ok(());
             }
             if let Some(masks) = self.masks.as_mut().filter(|_| !changes.is_empty()) {
                 masks.renew(self.warden, self.keeper)?;
+            }
+            if !knocks.is_empty() {
+                self.network.withdraw();
+                self.network.published.admit(self.keeper);
             }
             if calls.contains(PollFlags::IN) {
                 match listener.receive() {

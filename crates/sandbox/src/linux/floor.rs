@@ -9,8 +9,8 @@ use landlock::{
 
 use crate::Error;
 
-/// The first that covers truncation (Linux 6.2).
-const OLDEST_ABI: u8 = 3;
+/// Linux 5.19, which is also the first where a trapped call cannot be interrupted.
+const OLDEST_ABI: u8 = 2;
 const NETWORK_ABI: u8 = 4;
 pub const SCOPES_ABI: u8 = 6;
 
@@ -22,7 +22,7 @@ pub fn abi(limit: Option<u8>) -> Result<u8, Error> {
             "Landlock is not available. It must be in the kernel's `lsm=` list, and a container must permit it".into(),
         )),
         abi @ ..OLDEST_ABI => Err(Error::Unenforceable(format!(
-            "Landlock ABI {abi} cannot stop a file being truncated. ABI {OLDEST_ABI} (Linux 6.2) is needed"
+            "this kernel has Landlock ABI {abi}, and ABI {OLDEST_ABI} (Linux 5.19) is needed"
         ))),
         abi => Ok(abi),
     }
@@ -36,7 +36,8 @@ pub fn ruleset(abi: u8) -> Result<OwnedFd, Error> {
 fn build(abi: u8) -> Result<Option<OwnedFd>, RulesetError> {
     // Reading stays open here, because running a file needs the right to read it.
     let mut rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    rules = rules.handle_access(AccessFs::from_write(ABI::V3))?;
+    // Truncation is left to the filter, which sees it in the flags. Here it would slow every `open`.
+    rules = rules.handle_access(AccessFs::from_write(ABI::V2))?;
     if abi >= NETWORK_ABI {
         rules = rules.handle_access(AccessNet::ConnectTcp)?;
     }

@@ -5,9 +5,12 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
-use rustix::io::Errno;
+use rustix::{
+    io::Errno,
+    thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity},
+};
 
-use super::checked;
+use super::{checked, task::Task};
 use crate::Refusal;
 
 pub struct Listener(OwnedFd);
@@ -86,13 +89,14 @@ impl Listener {
         _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
     }
 
-    /// The kernel can install and answer in one step, but then the two sides drift to different processors. And the
-    /// supervisor's copy must be closed first, or running a file that was just written would fail as busy.
+    /// The kernel could answer in the same step, but the caller must not go on while it is tied to one processor.
     fn install(&self, call: &Call, file: OwnedFd, close_on_exec: bool) -> rustix::io::Result<i64> {
         let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let srcfd = file.as_raw_fd() as u32;
         let mut request = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
-        rustix::io::retry_on_intr(|| self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request))
+        on_this_processor(Task(call.thread), || {
+            rustix::io::retry_on_intr(|| self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request))
+        })
     }
 
     pub fn is_waiting(&self, call: &Call) -> bool {
@@ -103,6 +107,20 @@ impl Listener {
         // SAFETY: each caller in this file passes the structure that its request is defined with.
         checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) })
     }
+}
+
+/// To take a descriptor the caller is woken, on an idle processor if there is one, which costs more than all the rest.
+fn on_this_processor<T>(task: Task, work: impl FnOnce() -> T) -> T {
+    let (here, mut only_here) = (sched_getcpu(), CpuSet::new());
+    let before = task.pid().and_then(|thread| Ok((thread, sched_getaffinity(Some(thread))?)));
+    let Some((thread, before)) = before.ok().filter(|(_, before)| before.count() > 1 && before.is_set(here)) else {
+        return work();
+    };
+    only_here.set(here);
+    _ = sched_setaffinity(Some(thread), &only_here);
+    let result = work();
+    _ = sched_setaffinity(Some(thread), &before);
+    result
 }
 
 impl AsFd for Listener {

@@ -3,7 +3,7 @@
 //! Holding a socket would keep its port taken. An epoll set holds its members weakly, and lists those that are left.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     os::fd::{AsRawFd, OwnedFd},
 };
 
@@ -40,10 +40,18 @@ impl<Name> Living<Name> {
         }
     }
 
-    fn forget_closed(&mut self) {
+    /// Some may be of files that have been closed since `forget_closed`.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.names.values()
+    }
+
+    pub fn forget_closed(&mut self) {
+        if self.names.is_empty() {
+            return;
+        }
         let listing = Task(std::process::id()).file(&format!("fdinfo/{}", self.set.as_raw_fd())).unwrap_or_default();
         let serial = |rest: &str| u64::from_str_radix(rest.split_whitespace().next()?, 16).ok();
-        let open: Vec<u64> = String::from_utf8_lossy(&listing).split("data:").skip(1).filter_map(serial).collect();
+        let open: HashSet<u64> = String::from_utf8_lossy(&listing).split("data:").skip(1).filter_map(serial).collect();
         self.names.retain(|serial, _| open.contains(serial));
     }
 }

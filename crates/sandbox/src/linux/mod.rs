@@ -12,6 +12,7 @@ mod living;
 mod masks;
 mod network;
 mod open;
+mod publish;
 mod resolve;
 mod signals;
 mod task;
@@ -48,7 +49,7 @@ use self::{
     task::Family,
     terminal::Signals,
 };
-pub use self::{network::relay, terminal::die_by};
+pub use self::{publish::relay, terminal::die_by};
 use crate::{Error, Means, Plan, Warden};
 
 /// Runs the plan's command confined, and returns when it and everything that it started have ended.

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream},
     os::{
         fd::{AsRawFd, OwnedFd},
         unix::ffi::OsStrExt,
@@ -24,6 +24,7 @@ use super::{
     entries::{done, failed},
     listener::{Outcome, Reply, Stop},
     living::Living,
+    publish::Published,
     resolve::{Named, Place, own_path},
     task::Task,
 };
@@ -41,11 +42,18 @@ pub struct Network {
     own: Living<Endpoint>,
     /// The supervisor's listener on the sandbox's loopback, where outbound connections land. Made on first use.
     door: Option<TcpListener>,
+    pub published: Published,
 }
 
 impl Network {
     pub fn new() -> rustix::io::Result<Self> {
-        Ok(Self { own: Living::new()?, door: None })
+        Ok(Self { own: Living::new()?, door: None, published: Published::new()? })
+    }
+
+    /// Gives back the outside ports of servers that have ended.
+    pub fn withdraw(&mut self) {
+        self.own.forget_closed();
+        self.published.retain(|address| self.own.names().any(|own| serves(own, address)));
     }
 }
 
@@ -100,6 +108,7 @@ impl Broker<'_> {
         if net::getpeername(&socket).is_ok() {
             return dial(socket, to.into(), None);
         }
+        self.network.withdraw();
         let serve = match self.warden.connect(to, &self.family.member(task)) {
             Ok(serve) => serve,
             // A client that waits for its server to come up must see what it would see outside.
@@ -165,11 +174,16 @@ impl Broker<'_> {
         if let Ok(mut address) = SocketAddr::try_from(name.clone()) {
             let both = address.is_ipv6() && address.ip().is_unspecified() && !sockopt::ipv6_v6only(&socket)?;
             address.set_ip(address.ip().to_canonical());
-            if both {
-                let twin = Endpoint::Tcp((Ipv4Addr::UNSPECIFIED, address.port()).into());
-                self.network.own.insert(twin, &socket.try_clone().map_err(failed)?)?;
+            self.network.withdraw();
+            // A file is in the set once for each descriptor number.
+            let twin = both.then(|| socket.try_clone()).transpose().map_err(failed)?;
+            let twin = twin.iter().map(|twin| ((Ipv4Addr::UNSPECIFIED, address.port()).into(), twin));
+            for (address, socket) in twin.chain([(address, &socket)]) {
+                self.network.own.insert(Endpoint::Tcp(address), socket)?;
+                if self.covered.namespaces {
+                    _ = self.network.published.add(address);
+                }
             }
-            self.network.own.insert(Endpoint::Tcp(address), &socket)?;
         } else if let Some(name) = SocketAddrUnix::try_from(name)?.abstract_name() {
             self.network.own.insert(Endpoint::Abstract(name.to_vec()), &socket)?;
         }
@@ -267,16 +281,4 @@ fn keep_on_loopback(socket: &OwnedFd) -> Outcome<()> {
         }
     }
     Ok(())
-}
-
-/// Copies both ways until both sides have finished.
-pub fn relay(one: &TcpStream, other: &TcpStream) {
-    let pump = |mut from: &TcpStream, mut to: &TcpStream| {
-        _ = to.set_nodelay(true);
-        _ = to.shutdown(if io::copy(&mut from, &mut to).is_ok() { Shutdown::Write } else { Shutdown::Both });
-    };
-    thread::scope(|scope| {
-        scope.spawn(|| pump(one, other));
-        pump(other, one);
-    });
 }

@@ -4,7 +4,8 @@
 //! the place that is acted on, whatever the caller does to its memory or to the tree meanwhile.
 
 use std::{
-    ffi::OsStr,
+    cell::Cell,
+    ffi::{CString, OsStr},
     os::{
         fd::{AsRawFd, OwnedFd},
         unix::ffi::{OsStrExt, OsStringExt},
@@ -106,13 +107,15 @@ pub struct Tree {
     inner_root: Option<OwnedFd>,
     /// The supervisor's `/proc`.
     processes: OwnedFd,
+    /// The link in `/proc` that was read last. Looking one up costs more than reading it, and it is never stale.
+    last_link: Cell<Option<(Task, i32, OwnedFd)>>,
 }
 
 impl Tree {
     pub fn new(keeper_in_namespaces: Option<Task>) -> Result<Self> {
         let open = |path: &str| openat(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         let inner_root = keeper_in_namespaces.map(|keeper| open(&keeper.entry("root"))).transpose()?;
-        Ok(Self { root: open("/")?, inner_root, processes: open("/proc")? })
+        Ok(Self { root: open("/")?, inner_root, processes: open("/proc")?, last_link: Cell::new(None) })
     }
 
     /// The file behind a descriptor of the task.
@@ -174,14 +177,28 @@ impl Tree {
             None => Err(Errno::NOENT),
             Some(b'/') => Ok(named.text.clone()),
             Some(_) => {
-                let base = readlinkat(&self.processes, link_name(task, named.from), Vec::with_capacity(256));
-                let base = base.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })?;
+                let base = self
+                    .base(task, named.from)
+                    .map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })?;
                 if !base.as_bytes().starts_with(b"/") {
                     return Err(Errno::NOTDIR);
                 }
                 Ok([base.as_bytes(), b"/", &named.text].concat())
             }
         }
+    }
+
+    fn base(&self, task: Task, descriptor: i32) -> Result<CString> {
+        let read = |link: OwnedFd| {
+            let target = readlinkat(&link, c"", Vec::with_capacity(256))?;
+            self.last_link.set(Some((task, descriptor, link)));
+            Ok(target)
+        };
+        let known = self.last_link.take().filter(|(owner, number, _)| (*owner, *number) == (task, descriptor));
+        known.ok_or(Errno::NOENT).and_then(|(.., link)| read(link)).or_else(|_| {
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            read(openat(&self.processes, link_name(task, descriptor), flags, Mode::empty())?)
+        })
     }
 
     fn root_for(&self, path: &Path) -> &OwnedFd {
