@@ -119,7 +119,7 @@ impl<T> Join<T> {
                 let ordinal = self.base + self.entries.len() as u64;
                 self.open.entry(code.unwrap_or(turn)).or_default().push(ordinal);
                 // Without an id, a refused call cannot be told from its retry.
-                if code.is_none() && !(denied && record.id.is_empty()) {
+                if !(denied && record.id.is_empty()) {
                     let waiting = self.waiting.entry(key).or_insert((0, ordinal as u32));
                     waiting.0 += 1;
                 }
@@ -158,8 +158,7 @@ impl<T> Join<T> {
         let Some(waiting) = self.waiting.get_mut(&key) else { return false };
         let from = u64::from(waiting.1).saturating_sub(self.base) as usize;
         let mut later = self.entries.range_mut(from.min(self.entries.len())..).zip(from as u64..);
-        let awaits = |entry: &Entry<T>| entry.fate == Some(Fate::Unknown) && entry.code.is_none();
-        if let Some((entry, index)) = later.find(|(entry, _)| entry.key == key && awaits(entry)) {
+        if let Some((entry, index)) = later.find(|(entry, _)| entry.key == key && entry.fate == Some(Fate::Unknown)) {
             waiting.1 = (self.base + index) as u32;
             entry.fate = Some(match event {
                 Event::Refused => entry.without_outcome(),
