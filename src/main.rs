@@ -1,3 +1,24 @@
-fn main() {
-    println!("hardrail {}", env!("CARGO_PKG_VERSION"));
+//! The command line.
+
+mod cli;
+mod commands;
+mod files;
+mod guard;
+mod homes;
+mod machine;
+mod message;
+mod scopes;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    // The hook runs before every tool call, so it does not wait for the argument parser.
+    let arguments: Vec<_> =
+        std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
+    match arguments.split_first() {
+        Some((command, rest)) if command == "hook" && !rest.iter().any(|it| it == "--help" || it == "-h") => {
+            commands::hook::run(rest)
+        }
+        _ => cli::run(),
+    }
 }

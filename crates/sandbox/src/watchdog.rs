@@ -22,9 +22,11 @@ pub fn arm(seconds: u32) {
     unsafe { libc::alarm(seconds) };
 }
 
-/// A deadline that passes after this is blamed on the decision, not on stdin.
-pub fn input_arrived() {
+/// Sets a new deadline, which is blamed on the decision and not on stdin.
+pub fn input_arrived(seconds: u32) {
     WAITING_FOR_INPUT.store(false, Ordering::Relaxed);
+    // SAFETY: `alarm` has no preconditions.
+    unsafe { libc::alarm(seconds) };
 }
 
 extern "C" fn refuse(signal: libc::c_int) {

@@ -1,0 +1,75 @@
+//! `sed` and `patch`, which carry the text that they add.
+
+use super::prelude::*;
+use crate::{Action, Before};
+
+pub fn sed<'a>(walk: &mut Walk<'a>, call: &Invocation, operands: &[Value], state: &mut State<'a>) {
+    // On macOS, `-i ''` has its suffix as a word of its own.
+    let operands = &operands[usize::from(operands.first().is_some_and(|first| first.text.is_empty()))..];
+    let (script, files) = match operands.split_first() {
+        Some((script, files)) if !call.has("-e") && !call.has("-f") => (script.clone(), files),
+        _ => (Value::join(call.values("-e"), "\n"), operands),
+    };
+    if !call.has("--in-place") {
+        return walk.act(call, &Form { roles: &[Role::Show], repeats: Some(0), ..Form::INERT }, files, state);
+    }
+    let (old, new) = substitutions(&script.text);
+    for file in files {
+        let path = walk.write(file, Change::Edit, Extent::Entry, state);
+        if walk.spend(script.weight()) {
+            walk.record(Action::Content { path, text: new.clone(), before: Before::Text(old.clone()) });
+        }
+    }
+}
+
+/// The text that a script's `s`, `a`, `i` and `c` commands take out, and what they put in.
+fn substitutions(script: &str) -> (String, String) {
+    let (mut old, mut new) = (String::new(), String::new());
+    for line in script.lines() {
+        let after_address = line.strip_prefix('/').and_then(|rest| rest.split_once('/')).map_or(line, |(_, rest)| rest);
+        let mut command =
+            after_address.trim_start_matches(|it: char| it.is_ascii_digit() || "$, ".contains(it)).chars();
+        match (command.next(), command.clone().next()) {
+            (Some('s'), Some(delimiter)) => {
+                let parts: Vec<_> = command.as_str().split(delimiter).skip(1).collect();
+                for triple in parts.chunks(3) {
+                    old.extend([triple[0], "\n"]);
+                    new.extend([triple.get(1).unwrap_or(&""), "\n"]);
+                }
+            }
+            (Some('a' | 'i' | 'c'), _) => new.extend([command.as_str().trim_start_matches(['\\', ' ']), "\n"]),
+            _ => {}
+        }
+    }
+    (old.replace('\\', ""), new.replace('\\', ""))
+}
+
+pub fn patch<'a>(walk: &mut Walk<'a>, call: &Invocation, operands: &[Value], state: &mut State<'a>) {
+    operands.iter().take(1).for_each(|file| drop(walk.write(file, Change::Edit, Extent::Entry, state)));
+    let strips = call.value("-p").and_then(|count| count.text.parse().ok()).unwrap_or(0);
+    walk.apply_diff(call.value("-i").or(operands.get(1)), strips, state);
+}
+
+impl<'a> Walk<'a> {
+    /// Records the files that a unified diff changes, and the lines that it adds.
+    pub fn apply_diff(&mut self, file: Option<&Value>, strips: usize, state: &State<'a>) {
+        let diff = self.read(file.unwrap_or(&"-".into()), Extent::Entry, state);
+        let diff = format!("\n{}", self.load(&diff).text);
+        for section in diff.split("\n--- ").skip(1) {
+            let mut lines = section.lines();
+            let (Some(old), Some(new)) = (lines.next(), lines.next().and_then(|line| line.strip_prefix("+++ "))) else {
+                continue;
+            };
+            let (name, change) = if new.starts_with("/dev/null") { (old, Change::Delete) } else { (new, Change::Edit) };
+            let name = name.split('\t').next().unwrap_or(name);
+            let path = self.write(
+                &name.splitn(strips.min(64) + 1, '/').last().unwrap_or(name).into(),
+                change,
+                Extent::Entry,
+                state,
+            );
+            let marked = |mark| lines.clone().filter_map(|line| line.strip_prefix(mark)).collect::<Vec<_>>().join("\n");
+            self.record(Action::Content { path, text: marked('+'), before: Before::Text(marked('-')) });
+        }
+    }
+}

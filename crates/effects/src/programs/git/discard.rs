@@ -1,0 +1,201 @@
+//! The git commands that can lose work. Each is a hazard only when there is something to lose.
+
+use crate::programs::prelude::*;
+use crate::{Repository, Uncommitted};
+
+impl<'a> Walk<'a> {
+    /// Records `hazard` if `loss` names something in the repository at `folder`, or if that cannot be told.
+    fn if_lost(&mut self, hazard: Hazard, folder: &str, loss: impl FnOnce(&Repository) -> Option<Option<String>>) {
+        if self.at_exec {
+            return;
+        }
+        let (place, lost) = match self.repository(folder) {
+            Some(repository) => (repository.root.clone(), self.spend(1_000).then(|| loss(&repository)).flatten()),
+            None if folder.contains(HOLE) => (folder.into(), None),
+            None => return,
+        };
+        match lost {
+            Some(Some(detail)) => self.hazard_at(hazard, detail, Some(&place)),
+            None if self.origin.file.is_none() => {
+                self.hazard_at(hazard, "discard what could not be checked", Some(&place))
+            }
+            _ => {}
+        }
+    }
+
+    fn if_uncommitted(
+        &mut self,
+        folder: &str,
+        pathspecs: &[String],
+        untracked: bool,
+        counts: impl Fn(&Uncommitted) -> bool,
+    ) {
+        self.if_lost(Hazard::DiscardWork, folder, |repository| {
+            let changes = repository.uncommitted(pathspecs, untracked)?;
+            Some(name_some(
+                changes
+                    .iter()
+                    .filter(|it| counts(it))
+                    .map(|it| path::below(&repository.root, &it.path).unwrap_or(&it.path)),
+            ))
+        });
+    }
+
+    pub fn discard_worktree(&mut self, folder: &str) {
+        if self.world.node(&path::join(folder, ".git")).is_some() || folder.contains(HOLE) {
+            self.if_uncommitted(folder, &[], true, |_| true);
+        }
+    }
+
+    /// Absolute pathspecs. What cannot be resolved could be anything, except in a script.
+    fn pathspecs(&self, words: &[Value], state: &State) -> Vec<String> {
+        let definite = words.iter().filter(|word| word.is_known() || self.origin.file.is_none());
+        definite
+            .map(|word| {
+                if word.text.starts_with(':') || !word.is_known() {
+                    ":/".into()
+                } else {
+                    self.resolve(&word.text, false, state)
+                }
+            })
+            .collect()
+    }
+}
+
+fn name_some<'n>(names: impl Iterator<Item = &'n str>) -> Option<String> {
+    let names: Vec<_> = names.collect();
+    let more = if names.len() > 3 { format!(" and {} more", names.len() - 3) } else { String::new() };
+    (!names.is_empty())
+        .then(|| format!("discard uncommitted work in {}{more}", shown(&names[..names.len().min(3)].join(", "))))
+}
+
+fn is_saved(state: &State, untracked_too: bool) -> bool {
+    state.git.saved.as_ref().is_some_and(|(folder, all)| *folder == state.cwd && (*all || !untracked_too))
+}
+
+/// `checkout`, `switch`, `restore`, `reset` and their plumbing.
+pub fn restore<'a>(walk: &mut Walk<'a>, call: &Invocation, words: &[Value], state: &mut State<'a>) {
+    let is_path = |word: &Value| {
+        glob::is_pattern(&word.text)
+            || word.text.starts_with(':')
+            || walk.node(&walk.resolve(&word.text, false, state)).is_some()
+    };
+    let first_path = match (call.word(0), call.dashes) {
+        ("restore", _) if call.has("--staged") && !call.has("--worktree") => return,
+        ("restore", _) => 0,
+        ("checkout", Some(dashes)) => dashes.saturating_sub(1),
+        ("checkout", None) if !call.has("-b") && words.first().is_some_and(is_path) => 0,
+        ("checkout", None) if !call.has("-b") => 1.min(words.len()),
+        _ => words.len(),
+    };
+    let (revision, paths) = words.split_at(first_path.min(words.len()));
+    if paths.is_empty() {
+        if matches!(call.word(0), "checkout" | "switch") {
+            state.git.branch = call.value("-b").or(revision.first()).map(|branch| branch.text.as_str().into());
+        }
+        let discards = call.has("--hard") || call.has("--force") || (call.has("--reset") && call.has("-u"));
+        if discards && !is_saved(state, false) {
+            walk.if_uncommitted(&state.cwd, &[], false, |_| true);
+        }
+        return;
+    }
+    paths.iter().for_each(|file| drop(walk.write(file, Change::Create, Extent::Entry, state)));
+    let (pathspecs, replaces_index) = (walk.pathspecs(paths, state), !revision.is_empty() || call.has("--staged"));
+    if !pathspecs.is_empty() && !is_saved(state, false) {
+        walk.if_uncommitted(&state.cwd, &pathspecs, false, |change| {
+            change.edited || (change.staged && replaces_index && !change.conflicted)
+        });
+    }
+}
+
+pub fn clean<'a>(walk: &mut Walk<'a>, call: &Invocation, words: &[Value], state: &mut State<'a>) {
+    if !call.has("--force") || walk.at_exec {
+        return;
+    }
+    let pathspecs = if words.is_empty() { vec![walk.resolve(".", true, state)] } else { walk.pathspecs(words, state) };
+    let excludes: Vec<_> = call.values("--exclude").map(|pattern| format!("--exclude={}", pattern.text)).collect();
+    let listing = |repository: &Repository, ignored: Option<&'static str>| {
+        let mut arguments = vec!["clean", "--dry-run"];
+        arguments.extend(
+            call.has("-d").then_some("-d").into_iter().chain(ignored).chain(excludes.iter().map(String::as_str)),
+        );
+        arguments.extend(["--"].into_iter().chain(pathspecs.iter().map(String::as_str)));
+        if words.is_empty() && !call.has("-d") {
+            // With a pathspec git removes folders too, so it is asked from the folder itself.
+            arguments.pop();
+            return walk.world.git(&pathspecs[0], &arguments).map(|listed| removals(&pathspecs[0], &listed));
+        }
+        repository.git(&arguments).map(|listed| removals(&repository.root, &listed))
+    };
+    let repository = walk.repository(&state.cwd).filter(|_| !pathspecs.is_empty());
+    let untracked = repository
+        .as_ref()
+        .and_then(|it| if call.has("-X") || is_saved(state, true) { Some(Vec::new()) } else { listing(it, None) });
+    let ignored =
+        ["-x", "-X"].into_iter().find(|flag| call.has(flag)).and_then(|flag| listing(repository.as_ref()?, Some(flag)));
+    for file in untracked.iter().chain(&ignored).flatten() {
+        walk.write(&file.into(), Change::Delete, Extent::Entry, state);
+    }
+    walk.if_lost(Hazard::DiscardWork, &state.cwd, |repository| {
+        let work = untracked.as_ref()?.iter().filter(|file| !crate::is_rebuildable(path::name(file)));
+        Some(name_some(work.map(|file| path::below(&repository.root, file).unwrap_or(file))))
+    });
+}
+
+fn removals(folder: &str, listing: &str) -> Vec<String> {
+    listing
+        .lines()
+        .filter_map(|line| line.strip_prefix("Would remove "))
+        .map(|name| path::join(folder, name.trim_end_matches('/')))
+        .collect()
+}
+
+pub fn drop_stash<'a>(walk: &mut Walk<'a>, call: &Invocation, state: &mut State<'a>) {
+    let (one, progress) = (call.word(1) == "drop", &state.git);
+    if progress.applied_stash && one {
+        return;
+    }
+    walk.if_lost(Hazard::DropStash, &state.cwd, |repository| {
+        let stashes = repository.git(&["for-each-ref", "--format=%(objectname)", "refs/stash"])?;
+        let stash = match call.word(2) {
+            "" => "stash@{0}".into(),
+            name if name.parse::<u32>().is_ok() => format!("stash@{{{name}}}"),
+            name => name.into(),
+        };
+        let is_applied = || {
+            let changed =
+                repository.git(&["diff", "--name-only", "-z", "--no-renames", &format!("{stash}^1"), &stash, "--"])?;
+            let mut comparison = vec!["diff", "--name-only", &stash, "--"];
+            comparison.extend(changed.split_terminator('\0'));
+            let has_untracked = repository.git(&["rev-parse", "--quiet", "--verify", &format!("{stash}^3")]).is_some();
+            Some(repository.git(&comparison)?.is_empty() && !has_untracked)
+        };
+        let is_spare = || stashes.is_empty() || (one && stash.starts_with("stash@{") && is_applied() == Some(true));
+        let loses = progress.saved.is_some() || !is_spare();
+        Some(loses.then(|| {
+            if one { format!("drop {}, which is not applied", shown(&stash)) } else { "drop every stash".into() }
+        }))
+    });
+}
+
+pub fn delete_branches<'a>(walk: &mut Walk<'a>, call: &Invocation, names: &[Value], state: &mut State<'a>) {
+    if call.has("--remotes") || names.is_empty() {
+        return;
+    }
+    walk.if_lost(Hazard::DeleteBranch, &state.cwd, |repository| {
+        names.iter().all(Value::is_known).then_some(())?;
+        let tips = names.iter().map(|name| format!("refs/heads/{}", name.text));
+        let excludes = names.iter().map(|name| format!("--exclude={}", glob::escape(&name.text)));
+        let mut arguments = vec!["rev-list".into(), "--count".into(), "--ignore-missing".into()];
+        arguments.extend(
+            tips.chain(["--not".into()])
+                .chain(excludes)
+                .chain(["--branches", "--tags", "--remotes", "--"].map(String::from)),
+        );
+        let count = repository.git(&arguments.iter().map(String::as_str).collect::<Vec<_>>())?;
+        Some(
+            (count.trim() != "0")
+                .then(|| format!("delete {} commit(s) that no other branch, tag or remote holds", count.trim())),
+        )
+    });
+}

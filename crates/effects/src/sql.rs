@@ -1,0 +1,178 @@
+//! What statements would do to a database.
+
+use sqlparser::ast::{AlterTableOperation, BinaryOperator, Expr, Query, SetExpr, Statement};
+use sqlparser::dialect::{Dialect, GenericDialect, MySqlDialect, PostgreSqlDialect};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::code::Language;
+use crate::shell::State;
+use crate::table::{Form, Role, Trait};
+use crate::walk::Walk;
+use crate::{Extent, HOLE, Hazard, Invocation, Value, shown};
+
+impl<'a> Walk<'a> {
+    /// Judges what a database client is given: as arguments, in files, or else as input.
+    pub fn query(&mut self, call: &Invocation, form: &Form, roles: &[(Role, &Value)], state: &mut State<'a>) {
+        let Some(&language) = form.traits.iter().find(|it| matches!(it, Trait::Sql | Trait::Redis | Trait::Mongo))
+        else {
+            return;
+        };
+        let with = |wanted: Role| roles.iter().filter(move |(role, _)| *role == wanted).map(|&(_, value)| value);
+        let mut place = None;
+        if form.roles.contains(&Role::Database) {
+            let Some(file) =
+                with(Role::Database).next().filter(|file| !file.text.is_empty() && !file.text.contains(":memory:"))
+            else {
+                return;
+            };
+            let content = self.read(file, Extent::Entry, state);
+            self.emit(content.derive(HOLE), state);
+            place = Some(self.resolve(&file.text, true, state));
+        }
+        let mut texts = vec![Value::join(with(Role::Query), if language == Trait::Redis { " " } else { "\n;" })];
+        if texts[0].text == "\0" && language != Trait::Redis {
+            self.hazard_at(Hazard::UnknownCode, "send statements that cannot be resolved", place.as_deref());
+        }
+        let mut files: Vec<_> = with(Role::QueryFile).cloned().collect();
+        if texts[0].text.is_empty() && files.is_empty() {
+            texts[0] = self.load(&state.input(0));
+        }
+        let included = texts[0]
+            .text
+            .lines()
+            .filter_map(|line| ["\\i ", ".read ", "source "].iter().find_map(|it| line.trim().strip_prefix(it)));
+        files.extend(included.map(|file| Value::from(file.trim_end_matches(';'))));
+        for file in files {
+            let content = self.read(&file, Extent::Entry, state);
+            texts.push(self.load(&content));
+        }
+        for text in texts {
+            match language {
+                Trait::Mongo => self.inline(Language::JavaScript, &text, &[], state),
+                Trait::Redis => {
+                    let mut commands = text.text.lines().filter_map(|line| line.split_whitespace().next());
+                    if let Some(flush) =
+                        commands.find(|it| it.eq_ignore_ascii_case("flushall") || it.eq_ignore_ascii_case("flushdb"))
+                    {
+                        self.hazard(Hazard::FlushStore, format!("send {flush}"));
+                    }
+                }
+                _ => self.sql_in(dialect(&call.program), &text.text, place.as_deref()),
+            }
+        }
+    }
+
+    pub fn sql(&mut self, text: &str, place: Option<&str>) {
+        self.sql_in(&GenericDialect, text, place);
+    }
+
+    fn sql_in(&mut self, dialect: &dyn Dialect, text: &str, place: Option<&str>) {
+        let upper = text.to_ascii_uppercase();
+        if !["DROP", "TRUNCATE", "DELETE", "UPDATE"].iter().any(|word| upper.contains(word)) {
+            return;
+        }
+        // A client's own commands are not SQL, and end the statement before them.
+        let is_client_command = |line: &str| line.starts_with(['\\', '.']) || line.eq_ignore_ascii_case("go");
+        let lines: Vec<_> = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(|line| if is_client_command(line.trim()) { ";" } else { line })
+            .collect();
+        let Ok(mut tokens) = Tokenizer::new(dialect, &lines.join("\n").replace(HOLE, "unresolved")).tokenize() else {
+            return self.hazard_at(Hazard::UnknownCode, "send SQL that cannot be read", place);
+        };
+        tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+        let statements: Vec<_> =
+            tokens.split(|token| *token == Token::SemiColon).filter(|tokens| !tokens.is_empty()).collect();
+        let leaders: Vec<_> = statements.iter().map(|tokens| keyword(&tokens[0])).collect();
+        if matches!(leaders[..], [Keyword::BEGIN, .., Keyword::ROLLBACK])
+            && !leaders.contains(&Keyword::COMMIT)
+            && dialect.is::<PostgreSqlDialect>()
+        {
+            return;
+        }
+        for tokens in statements {
+            if let [first, Token::DollarQuotedString(block), ..] = tokens
+                && keyword(first) == Keyword::DO
+            {
+                self.deeper(|walk| walk.sql_in(dialect, &block.value, place));
+            } else if let Some(hazard) = classify(dialect, tokens) {
+                let words: Vec<_> = tokens.iter().take(12).map(Token::to_string).collect();
+                self.hazard_at(hazard, format!("send {}", shown(&words.join(" "))), place);
+            }
+        }
+    }
+}
+
+fn dialect(program: &str) -> &'static dyn Dialect {
+    match program {
+        "mysql" | "mariadb" | "mycli" => &MySqlDialect {},
+        "psql" | "pgcli" => &PostgreSqlDialect {},
+        _ => &GenericDialect,
+    }
+}
+
+fn keyword(token: &Token) -> Keyword {
+    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+}
+
+fn classify(dialect: &dyn Dialect, tokens: &[Token]) -> Option<Hazard> {
+    let keywords: Vec<_> = tokens.iter().map(keyword).collect();
+    // In a procedural block, a statement follows BEGIN, THEN or LOOP.
+    let start = keywords.iter().take_while(|it| matches!(it, Keyword::BEGIN)).count();
+    match keywords.get(start)? {
+        Keyword::DROP | Keyword::TRUNCATE => return Some(Hazard::DropData),
+        Keyword::DELETE | Keyword::UPDATE | Keyword::ALTER | Keyword::WITH | Keyword::EXPLAIN => {}
+        _ => return None,
+    }
+    match Parser::new(dialect).with_tokens(tokens[start..].to_vec()).parse_statement() {
+        Ok(statement) => judge(&statement),
+        // In a dialect that the parser lacks, a change counts as unbounded unless it shows a bound.
+        Err(_) if keywords[start] == Keyword::ALTER => keywords.contains(&Keyword::DROP).then_some(Hazard::DropData),
+        Err(_) => {
+            let changes = keywords.contains(&Keyword::DELETE) || keywords.contains(&Keyword::UPDATE);
+            (changes && !keywords.contains(&Keyword::WHERE)).then_some(Hazard::UnboundedChange)
+        }
+    }
+}
+
+fn judge(statement: &Statement) -> Option<Hazard> {
+    let unbounded = |selection: &Option<Expr>, limited: bool| {
+        (!limited && selection.as_ref().is_none_or(is_always_true)).then_some(Hazard::UnboundedChange)
+    };
+    match statement {
+        Statement::Delete(delete) => unbounded(&delete.selection, delete.limit.is_some()),
+        Statement::Update(update) => unbounded(&update.selection, update.limit.is_some()),
+        Statement::Explain { analyze: true, statement, .. } => judge(statement),
+        Statement::Query(query) => judge_query(query),
+        Statement::AlterTable(alter) => {
+            let drops = |operation: &AlterTableOperation| {
+                matches!(operation, AlterTableOperation::DropColumn { .. } | AlterTableOperation::DropPartitions { .. })
+            };
+            alter.operations.iter().any(drops).then_some(Hazard::DropData)
+        }
+        _ => None,
+    }
+}
+
+fn judge_query(query: &Query) -> Option<Hazard> {
+    let in_with = query.with.iter().flat_map(|with| &with.cte_tables).find_map(|table| judge_query(&table.query));
+    in_with.or_else(|| {
+        if let SetExpr::Delete(inner) | SetExpr::Update(inner) = &*query.body { judge(inner) } else { None }
+    })
+}
+
+fn is_always_true(condition: &Expr) -> bool {
+    match condition {
+        Expr::Value(value) => matches!(value.to_string().as_str(), "true" | "1"),
+        Expr::Nested(inner) => is_always_true(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => matches!(**left, Expr::Value(_)) && left == right,
+        Expr::BinaryOp { left, op: BinaryOperator::Or, right } => {
+            is_always_true(right)
+                || (!matches!(**left, Expr::BinaryOp { op: BinaryOperator::Or, .. }) && is_always_true(left))
+        }
+        _ => false,
+    }
+}

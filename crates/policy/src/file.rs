@@ -1,0 +1,176 @@
+//! A policy file as it is written.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::builtin::RULES;
+use crate::{HostPattern, PathPattern, Pattern, Rule, RunPattern, ToolPattern};
+
+/// Far beyond any policy that a person writes.
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyFile {
+    requires: Option<String>,
+    /// In the managed file, `false` forbids the grants of the other scopes.
+    pub grants: Option<bool>,
+    pub rules: BTreeMap<Spanned<String>, Rule>,
+    pub builtin: Builtin,
+    project: Project,
+    sandbox: Sandbox,
+    allow: Allow,
+    credentials: BTreeMap<String, Credential>,
+    checks: BTreeMap<String, Check>,
+    transforms: BTreeMap<String, Transform>,
+    pub workflow: Workflow,
+    pub journal: Journal,
+}
+
+/// All that a file can loosen, or make run. A project's apply only once a person has trusted them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grants {
+    pub off: Vec<Pattern<BuiltinIds>>,
+    pub also: Vec<String>,
+    pub sandbox: Sandbox,
+    pub allow: Allow,
+    pub credentials: BTreeMap<String, Credential>,
+    pub checks: BTreeMap<String, Check>,
+    pub transforms: BTreeMap<String, Transform>,
+}
+
+/// Defines a table of the file, in which an unknown key is an error and a missing one is empty.
+macro_rules! tables {
+    ($($name:ident { $($(#[$attribute:meta])* $key:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "a table")]
+        pub struct $name { $($(#[$attribute])* pub $key: $type),* }
+    )*};
+}
+
+tables! {
+    Builtin { deny: Vec<Pattern<BuiltinIds>>, off: Vec<Pattern<BuiltinIds>> }
+    Project { also: Vec<String> }
+    Sandbox { write: Vec<PathPattern>, read: Vec<PathPattern>, connect: Vec<HostPattern>, env: Vec<String> }
+    Allow { run: Vec<RunPattern> }
+    Credential { env: Option<String>, file: Option<String>, command: Option<String>, hosts: Vec<HostPattern>, requests: Vec<String> }
+    Check { run: String, #[serde(rename = "in")] paths: Vec<PathPattern>, at: Vec<String> }
+    Transform { tool: Vec<ToolPattern>, input: Option<String>, result: Option<String> }
+    Workflow { plan: Option<String>, tests: Vec<PathPattern>, read_only: Vec<String> }
+    Journal { required: bool }
+}
+
+/// A glob that names at least one built-in rule.
+#[derive(Clone, Debug)]
+pub struct BuiltinIds;
+
+impl std::str::FromStr for BuiltinIds {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if RULES.iter().any(|rule| hardrail_effects::glob::matches(text, rule.id)) {
+            return Ok(BuiltinIds);
+        }
+        let pack = RULES.iter().any(|rule| rule.pack() == text).then(|| format!("{text}/*"));
+        let guess = pack.as_deref().or_else(|| nearest(text, RULES.iter().map(|rule| rule.id)));
+        Err(guess.map_or("`hardrail rules` lists the ids".into(), |id| format!("did you mean \"{id}\"?")))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct PolicyError {
+    pub message: String,
+    pub line: usize,
+    pub span: Range<usize>,
+}
+
+fn nearest<'c>(word: &str, choices: impl Iterator<Item = &'c str>) -> Option<&'c str> {
+    let scored = choices.map(|choice| (strsim::jaro_winkler(&word.to_lowercase(), choice), choice));
+    scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+}
+
+/// Serde's message in the terms of a policy, with the likely fix.
+fn explain(message: &str) -> String {
+    if let Some(rest) = message.strip_prefix("unknown field ") {
+        let mut names = rest.split('`').skip(1).step_by(2);
+        let (key, known) = (names.next().unwrap_or_default(), names.collect::<Vec<_>>());
+        let fix = nearest(key, known.iter().copied())
+            .map_or(format!("the keys here are {}", known.join(", ")), |it| format!("did you mean `{it}`?"));
+        return format!("unknown key `{key}`; {fix}");
+    }
+    message
+        .replace("expected a sequence", "expected a list; put it in brackets: [\"…\"]")
+        .replace("invalid type: ", "found ")
+        .trim()
+        .into()
+}
+
+impl PolicyFile {
+    pub fn parse(text: &str) -> Result<Self, PolicyError> {
+        let error = |message: String, span: Range<usize>| {
+            let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+            PolicyError { message, line, span }
+        };
+        if text.len() > MAX_BYTES {
+            return Err(error(format!("the file is larger than {} MB", MAX_BYTES >> 20), 0..0));
+        }
+        let parsed = toml::from_str::<PolicyFile>(text);
+        // A newer file's unknown keys are not the cause, so the version is looked at first.
+        let requires = match &parsed {
+            Ok(file) => file.requires.clone(),
+            Err(_) => toml::from_str::<Versioned>(text).ok().map(|file| file.requires),
+        };
+        if let Some(problem) = requires.and_then(|version| unmet(&version)) {
+            let at = text.find("requires").unwrap_or(0);
+            return Err(error(problem, at..at + "requires".len()));
+        }
+        let file = parsed.map_err(|cause| error(explain(cause.message()), cause.span().unwrap_or_default()))?;
+        match file.rules.iter().find_map(|(id, rule)| Some((id, rule.mistake()?))) {
+            Some((id, mistake)) => Err(error(format!("the rule `{}` {mistake}", id.get_ref()), id.span())),
+            None => Ok(file),
+        }
+    }
+
+    pub fn granted(&self) -> Grants {
+        Grants {
+            off: self.builtin.off.clone(),
+            also: self.project.also.clone(),
+            sandbox: self.sandbox.clone(),
+            allow: self.allow.clone(),
+            credentials: self.credentials.clone(),
+            checks: self.checks.clone(),
+            transforms: self.transforms.clone(),
+        }
+    }
+
+    /// The tables that it uses and that no layer of this version enforces.
+    pub fn unenforced(&self) -> Vec<&'static str> {
+        let used = [
+            ("[credentials]", !self.credentials.is_empty()),
+            ("[checks]", !self.checks.is_empty()),
+            ("[transforms]", !self.transforms.is_empty()),
+            ("[workflow]", self.workflow != Workflow::default()),
+            ("`judge`", self.rules.values().any(|rule| rule.judge.is_some())),
+        ];
+        used.into_iter().filter_map(|(name, used)| used.then_some(name)).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    requires: String,
+}
+
+fn unmet(required: &str) -> Option<String> {
+    let ours = env!("CARGO_PKG_VERSION");
+    let numbers = |version: &str| version.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>();
+    match (numbers(required), numbers(ours)) {
+        (Ok(wanted), Ok(present)) if wanted <= present => None,
+        (Ok(_), _) => Some(format!("this policy needs Hardrail {required}, and this is {ours}; upgrade Hardrail")),
+        (Err(_), _) => Some("`requires` is a version, such as \"0.1\"".into()),
+    }
+}

@@ -1,0 +1,17 @@
+//! Policy files, the built-in rules, and [`decide`], which every layer asks.
+
+pub mod builtin;
+mod decision;
+mod file;
+pub mod known;
+mod patterns;
+mod places;
+mod policy;
+mod rule;
+
+pub use decision::{Decision, Finding, Scene, Verdict, decide};
+pub use file::{Grants, PolicyError, PolicyFile};
+pub use patterns::{HostPattern, PathPattern, Pattern, RunPattern, TextPattern, ToolPattern};
+pub use places::{Place, Places};
+pub use policy::{Policy, Scope, Scoped};
+pub use rule::{Rule, Subjects};

@@ -1,0 +1,223 @@
+//! The patterns of a policy, each checked once, as it is read.
+
+use std::{fmt, str::FromStr};
+
+use hardrail_effects::{CommandPattern, Endpoint, HOLE, Match, glob, path};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A checked pattern, with the text that it was written as.
+#[derive(Clone, Debug)]
+pub struct Pattern<T> {
+    pub text: String,
+    pub parsed: T,
+}
+
+pub type RunPattern = Pattern<CommandPattern>;
+pub type PathPattern = Pattern<Paths>;
+pub type HostPattern = Pattern<Hosts>;
+pub type ToolPattern = Pattern<Tools>;
+pub type TextPattern = Pattern<Text>;
+
+impl<T> PartialEq for Pattern<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl<T> Serialize for Pattern<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Pattern<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Failing inside the visitor puts the error on the string, and not on the list around it.
+        struct Checked<T>(std::marker::PhantomData<T>);
+        impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Checked<T> {
+            type Value = Pattern<T>;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a pattern in quotes")
+            }
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Pattern<T>, E> {
+                let parsed =
+                    text.parse().map_err(|why| E::custom(format!("the pattern {text:?} can never match: {why}")))?;
+                Ok(Pattern { text: text.into(), parsed })
+            }
+        }
+        deserializer.deserialize_str(Checked(std::marker::PhantomData))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Anchor {
+    /// The policy's folder. For the user's and the managed policy, the project's.
+    Policy,
+    Home,
+    Root,
+}
+
+/// A gitignore pattern.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub anchor: Anchor,
+    /// Relative to the anchor. One that matches at any depth starts with `**/`.
+    pub glob: String,
+    pub folders_only: bool,
+}
+
+impl FromStr for Paths {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mistakes = [
+            (text.trim().is_empty(), "it is empty"),
+            (text.trim() != text, "it has a space at one end"),
+            (text.starts_with('!'), "there is no `!` here; list the path under `except`"),
+            (text.starts_with('$'), "variables are not expanded; write `~/` for the home folder"),
+            (
+                text.split('/').any(|name| name == ".."),
+                "`..` leaves the policy's folder; write `~/…`, or `//…` for an absolute path",
+            ),
+            (glob::matches("*{*,*}*", text), "braces are not expanded; list each choice"),
+            (glob::matches(r"*\\[a-zA-Z0-9]*", text), "folders are separated by `/`"),
+            (
+                glob::any("/home/*/*|/Users/*/*|/root/*|/etc/*|/usr/*", text),
+                "one slash means the policy's folder; write `//…` for an absolute path, or `./…`",
+            ),
+        ];
+        if let Some((_, why)) = mistakes.iter().find(|(made, _)| *made) {
+            return Err(why);
+        }
+        let trimmed = text.trim_end_matches('/');
+        let (anchor, glob) = match (text.strip_prefix("//"), text.strip_prefix("~/")) {
+            (Some(rest), _) => (Anchor::Root, rest.into()),
+            (_, Some(rest)) => (Anchor::Home, rest.into()),
+            _ if text == "~" => (Anchor::Home, String::new()),
+            _ if trimmed.contains('/') || matches!(trimmed, "" | ".") => (Anchor::Policy, trimmed.into()),
+            _ => (Anchor::Policy, format!("**/{trimmed}")),
+        };
+        let names: Vec<_> = glob.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        Ok(Paths { anchor, glob: fold_case(&names.join("/")).into(), folders_only: text.ends_with('/') })
+    }
+}
+
+/// The usual file systems of macOS ignore case.
+fn fold_case(text: &str) -> std::borrow::Cow<'_, str> {
+    if cfg!(target_os = "macos") { text.to_lowercase().into() } else { text.into() }
+}
+
+impl Paths {
+    /// Whether `path`, or a folder above it, matches when the anchor is `base`.
+    pub fn matches(&self, base: &str, path: &str, is_file: impl FnOnce() -> bool) -> bool {
+        let (base, path) = (fold_case(base), fold_case(path));
+        let rest = path::below(&base, &path).and_then(|relative| glob::leading(&self.glob, relative));
+        rest.is_some_and(|rest| !rest.is_empty() || !self.folders_only || !is_file())
+    }
+
+    /// The deepest path that holds, or is, every match.
+    pub fn stem(&self, base: &str) -> String {
+        let plain = self.glob.split('/').take_while(|name| !glob::is_pattern(name));
+        plain.filter(|name| !name.is_empty()).fold(base.into(), |folder, name| path::join(&folder, name))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Hosts(pub Endpoint);
+
+impl FromStr for Hosts {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let port = text.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
+        match Endpoint::parse(text) {
+            _ if text.contains(['/', '@', ' ']) => {
+                Err("write the host alone, as in \"api.example.com\" or \"localhost:5432\"")
+            }
+            _ if port.is_some_and(|port| port.parse::<u16>().is_err()) => {
+                Err("a port is a number, and an IPv6 address goes in brackets")
+            }
+            Some(endpoint) => Ok(Hosts(endpoint)),
+            None => Err("it names no host"),
+        }
+    }
+}
+
+impl Hosts {
+    pub fn matches(&self, endpoint: &Endpoint) -> Match {
+        let port = match (self.0.port, endpoint.port) {
+            (Some(wanted), Some(given)) => (wanted == given).into(),
+            (Some(_), None) => Match::Maybe,
+            (None, _) => Match::Yes,
+        };
+        let both_local = self.0.host == "localhost" && endpoint.is_loopback();
+        // A hole at the end could be a path as well as more of the name.
+        let host = if endpoint.host.contains(HOLE) && self.0.host != "*" {
+            Match::of(&self.0.host, &endpoint.host).min(Match::Maybe)
+        } else {
+            glob::matches(&self.0.host, &endpoint.host).into()
+        };
+        port.min(host.max(both_local.into()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Tools(String);
+
+impl FromStr for Tools {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "" => Err("it is empty"),
+            _ if text.contains(['(', ' ', '|', ',']) => {
+                Err("write one tool's name; use `run`, `read`, `write` or `connect` for what it is given")
+            }
+            _ => Ok(Tools(text.to_lowercase())),
+        }
+    }
+}
+
+impl Tools {
+    /// `mcp__server` stands for all of that server's tools.
+    pub fn matches(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        glob::matches(&self.0, &name) || name.strip_prefix(&self.0).is_some_and(|rest| rest.starts_with("__"))
+    }
+}
+
+/// A regular expression, in which `^` and `$` match at each line.
+#[derive(Clone, Debug)]
+pub enum Text {
+    Literal(String),
+    Regex(regex_lite::Regex),
+}
+
+impl FromStr for Text {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "" => Err("it is empty".into()),
+            _ if !text.contains(['\\', '.', '+', '*', '?', '(', ')', '|', '[', '{', '^', '$']) => {
+                Ok(Text::Literal(text.into()))
+            }
+            _ => regex_lite::RegexBuilder::new(text).multi_line(true).crlf(true).build().map(Text::Regex).map_err(
+                |error| {
+                    format!(
+                        "it is not a regular expression ({error}); put `\\` before a character that is meant as itself"
+                    )
+                },
+            ),
+        }
+    }
+}
+
+impl Text {
+    pub fn count(&self, text: &str) -> usize {
+        match self {
+            Text::Literal(literal) => text.matches(literal).count(),
+            Text::Regex(regex) => regex.find_iter(text).count(),
+        }
+    }
+}

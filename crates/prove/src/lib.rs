@@ -1,0 +1,44 @@
+//! Real agents, driven by a scripted model in private namespaces.
+
+mod model;
+#[cfg(target_os = "linux")]
+mod stage;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+#[cfg(target_os = "linux")]
+pub use stage::perform;
+
+/// One run of an agent whose model has already decided what to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Script {
+    /// The agent's program, and any arguments of its own, such as a permission mode.
+    pub command: Vec<String>,
+    /// A scratch folder: the agent writes its configuration there.
+    pub home: PathBuf,
+    pub cwd: PathBuf,
+    /// All that is added to an empty environment, such as `PATH`.
+    pub environment: BTreeMap<String, String>,
+    /// The model makes these calls in order, one a turn, and then ends.
+    pub calls: Vec<ToolCall>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    pub input: Value,
+}
+
+/// What happened.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Performance {
+    /// Everything that reached the model.
+    pub requests: Vec<Value>,
+    /// What the model was told of each call.
+    pub results: Vec<String>,
+    pub stdout: String,
+    pub stderr: String,
+    pub status: Option<i32>,
+}

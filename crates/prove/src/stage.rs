@@ -1,0 +1,82 @@
+//! Runs Claude Code where it can reach nothing but the scripted model.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, path::Path, thread};
+
+use anyhow::{Context, Result, anyhow, bail};
+use hardrail_sandbox::isolate;
+use serde_json::json;
+
+use crate::{Performance, Script, model};
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// Moves this process into private namespaces for good, so it must be one of its own, with a single thread.
+pub fn perform(script: &Script) -> Result<Performance> {
+    let (program, arguments) = script.command.split_first().context("the script names no agent")?;
+    isolate::enter().context("cannot make private user, mount and network namespaces")?;
+    let managed = Path::new("/etc/claude-code");
+    if managed.exists() {
+        isolate::cover(managed).context("cannot hide the managed settings")?;
+    }
+    let (config, scratch) = (script.home.join(".claude"), script.home.join(".cache/stage"));
+    fs::create_dir_all(&config).and(fs::create_dir_all(&scratch))?;
+    let trusted: serde_json::Map<_, _> = script
+        .cwd
+        .ancestors()
+        .map(|it| (it.display().to_string(), json!({ "hasTrustDialogAccepted": true })))
+        .collect();
+    fs::write(config.join(".claude.json"), json!({ "hasCompletedOnboarding": true, "projects": trusted }).to_string())?;
+    let server = tiny_http::Server::http("127.0.0.1:0").map_err(|error| anyhow!("cannot serve the model: {error}"))?;
+    let (stdout, stderr) = (scratch.join("stdout"), scratch.join("stderr"));
+    let mut agent = Command::new(program)
+        .args(arguments)
+        .args(["-p", "Go on.", "--output-format", "stream-json", "--verbose"])
+        .current_dir(&script.cwd)
+        .env_clear()
+        .envs([("HOME", &script.home), ("CLAUDE_CONFIG_DIR", &config), ("CLAUDE_CODE_TMPDIR", &scratch)])
+        .envs([
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("DISABLE_AUTOUPDATER", "1"),
+            ("CLAUDE_CODE_MAX_RETRIES", "0"),
+        ])
+        .envs([
+            ("ANTHROPIC_API_KEY", "made-up"),
+            ("SHELL", "/bin/bash"),
+            ("ANTHROPIC_BASE_URL", &format!("http://{}", server.server_addr())),
+        ])
+        .envs(&script.environment)
+        .stdin(Stdio::null())
+        .stdout(fs::File::create(&stdout)?)
+        .stderr(fs::File::create(&stderr)?)
+        .spawn()
+        .with_context(|| format!("cannot start {program}"))?;
+    let (status, requests) = thread::scope(|scope| {
+        let model = scope.spawn(|| model::serve(&server, &script.calls));
+        let status = wait(&mut agent);
+        server.unblock();
+        (status, model.join())
+    });
+    let requests = requests.map_err(|_| anyhow!("the scripted model failed"))?;
+    let results = requests.iter().map(model::results).max_by_key(Vec::len).unwrap_or_default();
+    Ok(Performance {
+        status: status?,
+        requests,
+        results,
+        stdout: fs::read_to_string(stdout)?,
+        stderr: fs::read_to_string(stderr)?,
+    })
+}
+
+fn wait(agent: &mut std::process::Child) -> Result<Option<i32>> {
+    let start = Instant::now();
+    while start.elapsed() < TIME_LIMIT {
+        if let Some(status) = agent.try_wait()? {
+            return Ok(status.code());
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    agent.kill().and_then(|()| agent.wait())?;
+    bail!("the agent did not finish in {} s", TIME_LIMIT.as_secs())
+}

@@ -1,0 +1,87 @@
+//! The commands that people run, and their exit status: 0 when all is well, 1 on findings, 2 on an error.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::commands::{explain, hook, init, rules, stage, uninstall};
+
+#[derive(Parser)]
+#[command(version, about, after_help = "Example:\n  hardrail init\n  hardrail explain 'rm -rf ~'")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Arguments),
+    Explain(explain::Arguments),
+    Rules(rules::Arguments),
+    Uninstall(uninstall::Arguments),
+    /// Judge one tool call, given as JSON on stdin. Agents call this
+    #[command(after_help = "Example:\n  hardrail hook claude < call.json")]
+    Hook {
+        /// The agent that is calling: claude
+        #[arg(required = true, allow_hyphen_values = true)]
+        agent: Vec<String>,
+    },
+    /// Run an agent against a scripted model, in private namespaces
+    #[command(hide = true)]
+    Stage,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// How a command that did its job ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Fine,
+    Findings,
+}
+
+pub fn run() -> ExitCode {
+    let out = &mut anstream::stdout();
+    let outcome = match Cli::parse().command {
+        Command::Init(arguments) => init::run(&arguments, out),
+        Command::Explain(arguments) => explain::run(&arguments, out),
+        Command::Rules(arguments) => rules::run(&arguments, out),
+        Command::Uninstall(arguments) => uninstall::run(&arguments, out),
+        Command::Hook { agent } => return hook::run(&agent),
+        Command::Stage => stage::run(out),
+    };
+    match outcome {
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::Findings) => ExitCode::from(1),
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            writeln!(anstream::stderr(), "error: {error:#}").ok();
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Asks the person at the terminal, unless they have said `--yes`.
+pub fn confirm(question: &str, yes: bool) -> Result<()> {
+    if yes {
+        return Ok(());
+    } else if !io::stdin().is_terminal() {
+        bail!("there is no terminal to ask on, so nothing was changed; add --yes to go ahead");
+    }
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("nothing was changed");
+    }
+    Ok(())
+}

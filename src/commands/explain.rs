@@ -1,0 +1,100 @@
+//! `hardrail explain`.
+
+use std::io::Write;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use anyhow::Result;
+use hardrail_agents::Call;
+use hardrail_effects::{Action, Step};
+use hardrail_policy::{Decision, Grants, Verdict};
+use serde_json::json;
+
+use crate::cli::{Format, Outcome};
+use crate::guard::{Guard, current_folder};
+use crate::message;
+
+const MAX_EFFECTS: usize = 40;
+
+/// Show what a command would do, and what the policy says of it. Nothing is run
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hardrail explain 'cd infra && terraform destroy'")]
+pub struct Arguments {
+    /// The command line, in quotes
+    command: String,
+    /// Judge it as this type of subagent's call
+    #[arg(long, value_name = "TYPE")]
+    subagent: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn call(command: &str, agent_type: Option<String>) -> Result<Call> {
+    Ok(Call { cwd: current_folder()?, agent_type, steps: vec![Step::Tool("Bash".into()), Step::Shell(command.into())] })
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
+    let mut guard = Guard::here()?;
+    let (effects, decision) = guard.judge(&call(&arguments.command, arguments.subagent.clone())?);
+    let mut seen = std::collections::BTreeSet::new();
+    let effects = effects.iter().filter(|effect| !matches!(effect.action, Action::Tool(_) | Action::Text(_)));
+    let effects: Vec<_> = effects
+        .map(|effect| message::line(&effect.action.to_string()))
+        .filter(|line| seen.insert(line.clone()))
+        .collect();
+    let mut notes = Vec::new();
+    for scoped in &guard.policy.files {
+        notes.extend(
+            scoped
+                .file
+                .unenforced()
+                .iter()
+                .map(|table| format!("{table} in {} is not enforced by this version", scoped.path)),
+        );
+        if scoped.grants == Grants::default() && scoped.file.granted() != Grants::default() {
+            notes.push(format!("the grants in {} do not apply: the project is not trusted", scoped.path));
+        }
+    }
+    if arguments.format == Format::Json {
+        let findings = decision.findings.iter().map(|finding| {
+            let mut fields = json!(finding);
+            (fields["start"], fields["end"]) = (finding.span.start.into(), finding.span.end.into());
+            fields
+        });
+        writeln!(
+            out,
+            "{:#}",
+            json!({ "verdict": decision.verdict(), "findings": findings.collect::<Vec<_>>(), "effects": effects, "notes": notes })
+        )?;
+    } else {
+        write!(out, "{}", underlined(&decision, &arguments.command))?;
+        writeln!(out, "effects:")?;
+        effects.iter().take(MAX_EFFECTS).try_for_each(|effect| writeln!(out, "  {effect}"))?;
+        if effects.len() > MAX_EFFECTS {
+            writeln!(out, "  and {} more; --format json lists all", effects.len() - MAX_EFFECTS)?;
+        }
+        notes.iter().try_for_each(|note| writeln!(out, "note: {}", message::line(note)))?;
+        writeln!(out, "verdict: {}", decision.verdict())?;
+    }
+    Ok(if decision.verdict() == Verdict::Pass { Outcome::Fine } else { Outcome::Findings })
+}
+
+/// Each finding, with its part of the command underlined.
+pub fn underlined(decision: &Decision, command: &str) -> String {
+    let reports = decision.findings.iter().map(|finding| {
+        let level = if finding.verdict == Verdict::Deny {
+            Level::ERROR.with_name("deny")
+        } else {
+            Level::WARNING.with_name("ask")
+        };
+        let span = Some(finding.span.range()).filter(|span| !span.is_empty()).unwrap_or(0..command.len());
+        let snippet =
+            Snippet::source(command).annotation(AnnotationKind::Primary.span(span).label(message::effect(finding)));
+        let notes = [("reason", &finding.reason), ("instead", &finding.instead), ("policy", &finding.source)];
+        let notes = notes
+            .into_iter()
+            .filter_map(|(name, text)| Some(Level::NOTE.with_name(name).message(message::line(text.as_ref()?))));
+        Renderer::styled().render(&[level.primary_title(message::line(&finding.rule)).element(snippet).elements(notes)])
+            + "\n\n"
+    });
+    reports.collect()
+}

@@ -1,0 +1,44 @@
+//! Reading and writing people's files.
+
+use std::{fs, io, io::Write, os::unix::fs::PermissionsExt, path::Path};
+
+use anyhow::{Context, Result};
+use hardrail_effects::path;
+
+use crate::machine::Machine;
+
+/// None if there is no such file.
+pub fn read(file: &str) -> Result<Option<String>> {
+    match fs::read_to_string(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        text => text.map(Some).with_context(|| format!("cannot read {file}")),
+    }
+}
+
+/// Replaces a file all at once. A link to it stays a link, and it keeps its mode; a new file gets `mode`.
+pub fn write(file: &str, text: &str, mode: u32) -> Result<()> {
+    let real = path::real(&Machine::default(), file);
+    let replace = || -> io::Result<()> {
+        let folder = Path::new(path::parent(&real).unwrap_or("/"));
+        fs::create_dir_all(folder)?;
+        let mut new = tempfile::NamedTempFile::new_in(folder)?;
+        new.write_all(text.as_bytes())?;
+        new.as_file()
+            .set_permissions(fs::metadata(&real).map_or(fs::Permissions::from_mode(mode), |old| old.permissions()))?;
+        new.as_file().sync_all()?;
+        Ok(new.persist(&real).map(drop)?)
+    };
+    replace().with_context(|| format!("cannot write {file}"))
+}
+
+/// Removes a file, and the folders that held nothing else.
+pub fn remove(file: &str, up_to: &str) -> Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(error).with_context(|| format!("cannot remove {file}"));
+        }
+        _ => {}
+    }
+    path::ancestors(file).skip(1).take_while(|folder| *folder != up_to).find(|folder| fs::remove_dir(folder).is_err());
+    Ok(())
+}
