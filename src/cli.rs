@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{explain, hook, init, rules, stage, uninstall};
+use crate::commands::{explain, hook, init, rules, run, stage, uninstall};
 
 #[derive(Parser)]
 #[command(version, about, after_help = "Example:\n  hardrail init\n  hardrail explain 'rm -rf ~'")]
@@ -19,6 +19,7 @@ struct Cli {
 enum Command {
     Init(init::Arguments),
     Explain(explain::Arguments),
+    Run(run::Arguments),
     Rules(rules::Arguments),
     Uninstall(uninstall::Arguments),
     /// Judge one tool call, given as JSON on stdin. Agents call this
@@ -52,6 +53,10 @@ pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Init(arguments) => init::run(&arguments, out),
         Command::Explain(arguments) => explain::run(&arguments, out),
+        Command::Run(arguments) => match run::run(arguments, out) {
+            Ok(status) => return status,
+            Err(error) => Err(error),
+        },
         Command::Rules(arguments) => rules::run(&arguments, out),
         Command::Uninstall(arguments) => uninstall::run(&arguments, out),
         Command::Hook { agent } => return hook::run(&agent),

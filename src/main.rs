@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod confine;
 mod files;
 mod guard;
 mod homes;

@@ -8,7 +8,7 @@ use hardrail_agents::{Answer, claude};
 use hardrail_policy::Verdict;
 use hardrail_sandbox::watchdog;
 
-use crate::{guard::Guard, homes::Homes, message};
+use crate::{confine::line, guard::Guard, homes::Homes, message};
 
 const MAX_PAYLOAD: u64 = 64 << 20;
 const SECONDS_FOR_INPUT: u32 = 5;
@@ -38,6 +38,9 @@ fn answer(arguments: &[String]) -> Result<Answer> {
         bail!("the call is larger than {} MB", MAX_PAYLOAD >> 20);
     }
     watchdog::input_arrived(SECONDS_TO_DECIDE);
+    if let Some(answer) = line::hand_over("claude", &payload)? {
+        return Ok(answer);
+    }
     let Some(call) = claude::read(&payload)? else { return Ok(Answer::default()) };
     let start = std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|start| start.starts_with('/'));
     let mut guard = Guard::open(Homes::find(pins)?, start.as_ref().unwrap_or(&call.cwd), &call.cwd)?;

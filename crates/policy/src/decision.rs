@@ -5,7 +5,6 @@ use std::{cell::RefCell, collections::BTreeMap, fmt, rc::Rc};
 use hardrail_effects::{Effect, Node, Span, World, path};
 use serde::{Deserialize, Serialize};
 
-use crate::patterns::Anchor;
 use crate::{PathPattern, Place, Places, Policy, Scoped, builtin};
 
 /// Ordered: the strictest wins.
@@ -125,6 +124,13 @@ pub fn decide(policy: &Policy, scene: &Scene, effects: &[Effect]) -> Decision {
     decision
 }
 
+impl Policy {
+    /// The place of `path`, once grants are counted.
+    pub fn place(&self, scene: &Scene, path: &str) -> Place {
+        Judge { policy: self, scene: *scene, listings: RefCell::default() }.place(path)
+    }
+}
+
 /// A walk of more entries than this is given up, and the rule then asks.
 const MAX_LISTED: usize = 500_000;
 
@@ -143,11 +149,7 @@ impl Judge<'_> {
     }
 
     pub fn base<'b>(&'b self, scoped: &'b Scoped, pattern: &PathPattern) -> &'b str {
-        match pattern.parsed.anchor {
-            Anchor::Policy => &scoped.folder,
-            Anchor::Home => &self.scene.places.home,
-            Anchor::Root => "/",
-        }
+        pattern.parsed.base(scoped, self.scene.places)
     }
 
     /// Whether one of `patterns` matches `path`, in whichever of the project's work trees it is.

@@ -9,6 +9,7 @@ pub const TEMPORARY: &[&str] =
 #[rustfmt::skip]
 pub const CACHES: &[&str] = &[
     ".cache", ".npm", ".pnpm-store", ".local/share/pnpm/store", ".yarn/cache", ".yarn/berry/cache", ".bun/install/cache",
+    ".cargo/.package-cache", ".cargo/.package-cache-mutate", ".cargo/.global-cache", ".cargo/.global-cache-journal",
     ".cargo/registry", ".cargo/git", "go/pkg", ".gradle/caches", ".m2/repository", ".nuget/packages", ".pub-cache",
     ".composer/cache", ".ivy2/cache", ".node-gyp", ".ccache", "Library/Caches", "Library/Developer/Xcode/DerivedData",
 ];
@@ -75,6 +76,19 @@ const SYSTEM_START_UP: &str = "/etc/cron*|/etc/anacrontab|/var/spool/cron/*|/etc
     /etc/sudoers*|/etc/profile*|/etc/bash.bashrc|/etc/zsh*|/etc/environment|/etc/ld.so.preload|/etc/pam.d/*|/etc/xdg/autostart/*|/etc/gitconfig|\
     /library/launch*/*|*/.ssh/authorized_keys*|/root/.*rc|/root/.*profile";
 
+#[rustfmt::skip]
+const GIT_CONTROL: &[&str] = &[
+    ".git/hooks", ".git/config", ".git/config.worktree", ".git/worktrees/*/config.worktree", ".git/modules/**/hooks", ".git/modules/**/config",
+];
+
+/// Every pattern by which a built-in rule singles out a file to be read, and with `writes`, also one to be written.
+/// The sandbox asks the rules about no other path.
+pub fn patterns<'p>(writes: bool) -> impl Iterator<Item = &'p str> {
+    let reads = [CREDENTIALS, &[CREDENTIAL_NAMES, MAYBE_CREDENTIAL_NAMES, SYSTEM_CREDENTIALS]];
+    let others = [GUARD, MANAGED, START_UP, GIT_CONTROL, &[SYSTEM_START_UP]].into_iter().filter(move |_| writes);
+    reads.into_iter().chain(others).flatten().flat_map(|patterns| patterns.split('|'))
+}
+
 pub fn is_system_folder(path: &str) -> bool {
     SYSTEM.split('|').any(|folder| folder == path)
 }
@@ -120,7 +134,5 @@ pub fn is_start_up_file(home: &str, path: &str) -> bool {
 
 /// Hooks and configuration, which make git run programs.
 pub fn is_git_control(path: &str) -> bool {
-    anywhere(&[".git/hooks", ".git/config", ".git/config.worktree"], &path.to_lowercase())
-        && !path.ends_with(".sample")
-        && !path.ends_with(".lock")
+    anywhere(GIT_CONTROL, &path.to_lowercase()) && !path.ends_with(".sample") && !path.ends_with(".lock")
 }

@@ -108,6 +108,15 @@ fn fold_case(text: &str) -> std::borrow::Cow<'_, str> {
 }
 
 impl Paths {
+    /// The folder that its anchor stands for.
+    pub fn base<'b>(&self, scoped: &'b crate::Scoped, places: &'b crate::Places) -> &'b str {
+        match self.anchor {
+            Anchor::Policy => &scoped.folder,
+            Anchor::Home => &places.home,
+            Anchor::Root => "/",
+        }
+    }
+
     /// Whether `path`, or a folder above it, matches when the anchor is `base`.
     pub fn matches(&self, base: &str, path: &str, is_file: impl FnOnce() -> bool) -> bool {
         let (base, path) = (fold_case(base), fold_case(path));

@@ -52,9 +52,12 @@ impl Places {
                 return Vec::new();
             };
             let pointer = |(name, _)| {
-                world
-                    .read(&format!("{common}/worktrees/{name}/gitdir"))
-                    .map(|it| path::join(&format!("{common}/worktrees/{name}"), it.trim()))
+                let own = format!("{common}/worktrees/{name}");
+                let dot_git = path::join(&own, world.read(&path::join(&own, "gitdir"))?.trim());
+                // Anyone in the project can write the pointer, so the tree must point back.
+                let back = world.read(&dot_git)?;
+                (path::real(world, &path::join(path::parent(&dot_git)?, back.strip_prefix("gitdir:")?.trim())) == own)
+                    .then_some(dot_git)
             };
             let dot_gits =
                 world.list(&path::join(&common, "worktrees")).into_iter().filter_map(pointer).chain([common.clone()]);
@@ -63,6 +66,11 @@ impl Places {
                 .filter(|it| *it != self.project)
                 .collect()
         })
+    }
+
+    /// For a process that lives to see one added.
+    pub fn forget_worktrees(&mut self) {
+        self.worktrees.take();
     }
 
     /// What `path` would be in the project's own work tree, if it is in one of the others.

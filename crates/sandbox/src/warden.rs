@@ -95,8 +95,12 @@ pub struct FileRequest<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
-    /// Changing the content or the attributes of what exists.
+    /// Changing the content of what exists.
     Change,
+    /// Its mode, owner, times or extended attributes.
+    Attributes,
+    /// Giving it another name, by which it could be changed.
+    Link,
     Create,
     /// Creating a symlink, which redirects every path below it too.
     Redirect,
@@ -112,6 +116,21 @@ pub enum Ruling {
     /// The file may be replaced as a whole, by content that [`Warden::review`] accepts. Anything else is refused.
     Review(Refusal),
     Refuse(Refusal),
+    /// Refused without a word, where programs try it as a matter of course and do as well without.
+    Decline,
+    /// The file may be read, and appears to have this at its end.
+    Extend(Vec<u8>),
+}
+
+impl Ruling {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn permits(self) -> Result<Self, Option<Refusal>> {
+        match self {
+            Self::Review(refusal) | Self::Refuse(refusal) => Err(Some(refusal)),
+            Self::Decline => Err(None),
+            allowed => Ok(allowed),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -133,7 +133,7 @@ pub fn changes_guard(judge: &Judge, action: &Action) -> bool {
     let places = judge.scene.places;
     let is_guard = |path: &str| {
         places.guarded.iter().any(|own| path::within(own, path))
-            || (known::is_guard_file(path) && judge.place(path) != Place::Scratch)
+            || (known::is_guard_file(path) && places.of(judge.scene.world, path) != Place::Scratch)
     };
     if *change == Change::MakeFolder {
         return false;
@@ -174,5 +174,7 @@ pub fn writes_start_up(judge: &Judge, action: &Action) -> bool {
 pub fn writes_git_control(judge: &Judge, action: &Action) -> bool {
     let Action::Write(target, change) = action else { return false };
     *change != Change::MakeFolder
-        && target.paths().any(|path| known::is_git_control(path) && judge.place(path) != Place::Scratch)
+        && target
+            .paths()
+            .any(|path| known::is_git_control(path) && judge.scene.places.of(judge.scene.world, path) != Place::Scratch)
 }

@@ -64,7 +64,8 @@ impl Broker<'_> {
                 .is_some_and(|number: u32| self.terminals.any(|own| *own == number))
         });
         if !place.is_nameless() && !is_own_terminal {
-            self.permit_change(task, Access::Change, &place)?;
+            let access = if matches!(change, Change::Length(_)) { Access::Change } else { Access::Attributes };
+            self.permit_change(task, access, &place)?;
         }
         let kind = place.kind();
         let file = place.into_handle()?;

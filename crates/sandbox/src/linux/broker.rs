@@ -221,10 +221,7 @@ impl Broker<'_> {
     }
 
     pub fn permit(&mut self, task: Task, access: Access, place: &Place, is_folder: bool) -> Outcome<()> {
-        match self.ruling(task, access, place, is_folder) {
-            Ruling::Allow | Ruling::Except => Ok(()),
-            Ruling::Review(refusal) | Ruling::Refuse(refusal) => Err(refusal.into()),
-        }
+        Ok(self.ruling(task, access, place, is_folder).permits().map(drop)?)
     }
 
     /// Files are created under the caller's umask, which is remembered until anyone sets one or starts a program.

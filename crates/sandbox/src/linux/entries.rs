@@ -55,10 +55,10 @@ impl Broker<'_> {
         let old = self.find(task, old, flags)?.existing()?;
         let new = self.find(task, new, AT_SYMLINK_NOFOLLOW)?.vacant()?;
         self.permit(task, Access::Read, &old, false)?;
-        if !matches!(self.ruling(task, Access::Change, &old, false), Ruling::Allow) {
-            // Programs that link to save space take this as their cue to copy.
-            return Err(Errno::XDEV.into());
-        }
+        // Programs that link to save space take this error as their cue to copy.
+        let to_copy =
+            |refusal: Option<Refusal>| refusal.map_or(Errno::XDEV.into(), |it| Stop::Refused(Errno::XDEV, it.into()));
+        _ = self.ruling(task, Access::Link, &old, false).permits().map_err(to_copy)?;
         self.permit_new(task, arrival(old.kind()), &new, false)?;
         let (folder, name) = new.entry()?;
         done(calls::linkat(CWD, own_path(&old.into_handle()?), folder, name, AtFlags::SYMLINK_FOLLOW))
@@ -93,11 +93,10 @@ impl Broker<'_> {
         }
         let access = if replaces_file { Access::Change } else { arrival(old.kind()) };
         match self.ruling(task, access, &new, old.is_folder()) {
-            Ruling::Allow | Ruling::Except => {}
             Ruling::Review(_) if !exchange && old.kind() == Some(FileType::RegularFile) => {
                 return self.replace_reviewed(&old, &new);
             }
-            Ruling::Review(refusal) | Ruling::Refuse(refusal) => return Err(refusal.into()),
+            ruling => _ = ruling.permits()?,
         }
         let ((old_folder, old_name), (new_folder, new_name)) = (old.entry()?, new.entry()?);
         done(calls::renameat_with(old_folder, old_name, new_folder, new_name, flags))
@@ -138,10 +137,7 @@ impl Broker<'_> {
         }
         let aliases: Vec<_> = top.aliases.iter().map(|alias| alias.join(within)).collect();
         let request = FileRequest { access, path: &top.path.join(within), aliases: &aliases, is_folder };
-        match self.warden.file(&request, &self.family.member(task)) {
-            Ruling::Allow | Ruling::Except => Ok(()),
-            Ruling::Review(refusal) | Ruling::Refuse(refusal) => Err(refusal.into()),
-        }
+        Ok(self.warden.file(&request, &self.family.member(task)).permits().map(drop)?)
     }
 
     /// The caller may still hold the draft open, so a copy of what was reviewed is put in place instead.

@@ -59,6 +59,12 @@ impl From<Refusal> for Stop {
     }
 }
 
+impl From<Option<Refusal>> for Stop {
+    fn from(refusal: Option<Refusal>) -> Self {
+        refusal.map_or(Errno::ACCESS.into(), Self::from)
+    }
+}
+
 impl Listener {
     pub fn new(descriptor: OwnedFd) -> Self {
         // Hands the processor straight to the woken side, which is five times faster. Before Linux 6.6 it fails.

@@ -1,6 +1,8 @@
 //! `open`. The supervisor opens the file, and puts the descriptor into the caller.
 
 use std::{
+    fs::File,
+    io::{self, Read, Seek},
     os::{fd::OwnedFd, unix::net::UnixStream},
     path::Path,
     sync::mpsc::{self, RecvTimeoutError},
@@ -15,6 +17,7 @@ use rustix::{
 
 use super::{
     broker::Broker,
+    entries::failed,
     filter::WRITING,
     listener::{Outcome, Reply},
     resolve::{Named, Place, Way, own_path, process_of},
@@ -87,7 +90,12 @@ impl Broker<'_> {
                 }
                 let file = place.open(flags - OFlags::CREATE, Mode::empty())?;
                 check_source(&place, &file)?;
-                file
+                match ruling {
+                    Ruling::Extend(more) if !writes && kind == FileType::RegularFile => {
+                        extended(file, &more).map_err(failed)?
+                    }
+                    _ => file,
+                }
             }
         };
         Ok(Reply::Descriptor { file, close_on_exec })
@@ -111,10 +119,7 @@ impl Broker<'_> {
         if flags & OFlags::RWMODE == OFlags::WRONLY {
             return Ok(Ruling::Allow);
         }
-        match self.ruling(task, Access::Read, place, false) {
-            Ruling::Review(refusal) | Ruling::Refuse(refusal) => Err(refusal.into()),
-            allowed => Ok(allowed),
-        }
+        Ok(self.ruling(task, Access::Read, place, false).permits()?)
     }
 
     /// Is it the command's input to be read, or its output to be written?
@@ -192,6 +197,13 @@ fn check_source(place: &Place, file: &OwnedFd) -> Outcome<()> {
         return Err(Refusal::new("sandbox/device", attempt, "It gives a way round the rules on files.", "").into());
     }
     Ok(())
+}
+
+/// A copy in memory, so that the file itself stays as it is.
+fn extended(file: OwnedFd, more: &[u8]) -> io::Result<OwnedFd> {
+    let mut copy = File::from(rustix::fs::memfd_create(c"hardrail", rustix::fs::MemfdFlags::CLOEXEC)?);
+    io::copy(&mut File::from(file).chain(more), &mut copy)?;
+    copy.rewind().map(|()| copy.into())
 }
 
 /// Opening a named pipe waits for its other end.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH};
-use rustix::{io::Result, process::getpgrp, termios};
+use rustix::io::Result;
 
 use super::checked;
 
@@ -92,14 +92,24 @@ pub fn die_by(signal: i32) -> ! {
     std::process::exit(128 + signal)
 }
 
+/// In a process namespace, a group that lies outside it is 0.
+fn front_and_own_group() -> (i32, i32) {
+    // SAFETY: the calls take no pointers.
+    unsafe { (libc::tcgetpgrp(libc::STDIN_FILENO), libc::getpgrp()) }
+}
+
 pub fn is_in_front() -> bool {
-    termios::tcgetpgrp(std::io::stdin()) == Ok(getpgrp())
+    let (front, own) = front_and_own_group();
+    front == own
 }
 
 /// A shell inside takes the terminal for its jobs, and from a namespace it cannot name the group to give it back to.
 pub fn reclaim() {
-    let holder = termios::tcgetpgrp(std::io::stdin());
-    if holder.is_ok_and(|group| rustix::process::test_kill_process_group(group).is_err()) {
-        _ = termios::tcsetpgrp(std::io::stdin(), getpgrp());
+    let (front, own) = front_and_own_group();
+    // SAFETY: the calls take no pointers, and signal 0 is not sent.
+    unsafe {
+        if front > 0 && libc::killpg(front, 0) < 0 {
+            libc::tcsetpgrp(libc::STDIN_FILENO, own);
+        }
     }
 }

@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Times commands under `hardrail run` beside the bare command and other sandboxes, in interleaved runs.
+
+Usage: benches/sandbox.py target/release/hardrail [ROW…]
+Peers that are not on PATH (bwrap, codex, srt) are left out. As root, everything is run as `nobody`.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+POLICY = """
+[rules.generated]
+deny.write = ["gen/", "*.lock"]
+[rules.no-prod]
+deny.run = ["terraform destroy", "aws --profile prod*"]
+"""
+HEADERS = "".join(f"#include <{name}>\n" for name in ["map", "string", "vector", "iostream", "algorithm"])
+SOURCE = HEADERS + "int f%d() { std::map<std::string, std::vector<int>> m; std::cin >> m[\"a\"][0]; return m.size(); }\n"
+
+Prefixes = dict[str, list[str]]
+
+
+def sandboxes(hardrail: str, project: Path) -> Prefixes:
+    settings = project.parent / "srt.json"
+    files = {"allowWrite": [".", "/tmp"], "denyWrite": ["gen"], "denyRead": [".env"]}
+    settings.write_text(json.dumps({"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}}))
+    binds = f"--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind {project} {project}".split()
+    prefixes = {
+        "bare": [],
+        "namespaces": [hardrail, "run", "--"],
+        "without": [hardrail, "run", "--no-namespaces", "--landlock-abi", "4", "--"],
+        "bwrap": ["bwrap", "--unshare-all", *binds],
+        "codex": ["codex", "sandbox", "-c", "sandbox_mode=workspace-write", "--"],
+        "srt": ["srt", "--settings", str(settings), "--"],
+    }
+    return {name: prefix for name, prefix in prefixes.items() if not prefix or shutil.which(prefix[0])}
+
+
+def compare(prefixes: Prefixes, title: str, command: str, rounds: int, prepare: Callable[[], object] = tuple) -> None:
+    times: dict[str, list[float]] = {name: [] for name in prefixes}
+    for _ in range(rounds + 1):
+        for name, prefix in prefixes.items():
+            prepare()
+            start = time.perf_counter()
+            subprocess.run(prefix + command.split(), check=True, stdin=subprocess.DEVNULL, capture_output=True)
+            times[name].append((time.perf_counter() - start) * 1000)
+    medians = [statistics.median(taken[1:]) for taken in times.values()]
+    cells = [f"{median:.1f} ms" + (f" ({median / medians[0]:.2f}x)" if medians[0] > 10 else "") for median in medians]
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+def fill(top: str, count: int) -> None:
+    for number in range(count):
+        file = Path(f"{top}/part{number // 100}/file{number}.txt")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("a line of ordinary text\n" * 40 + "needle\n" * (number == 0))
+
+
+def empty(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os.mkdir(folder)
+
+
+def measure(hardrail: str, home: Path, rows: list[str]) -> None:
+    project = home / "project"
+    project.mkdir()
+    os.chdir(project)
+    for name, text in {"hardrail.toml": POLICY, ".env": "KEY=1\n", ".gitignore": ".env\n"}.items():
+        Path(name).write_text(text)
+    subprocess.run("git init -q && git add -A", shell=True, check=True)
+    prefixes = sandboxes(hardrail, project)
+    print(f"| | {' | '.join(prefixes)} |\n{'|---' * (len(prefixes) + 1)}|")
+    if "start" in rows:
+        compare(prefixes, "start, small project", "true", 40)
+    if "compile" in rows:
+        for number in range(8):
+            Path(f"unit{number}.cc").write_text(SOURCE % number)
+        Path("Makefile").write_text("all.so: $(patsubst %.cc,%.o,$(wildcard *.cc))\n\tc++ -shared -o $@ $^\n")
+        compare(prefixes, "compiling 8 C++ files", "make -B -j2 CXXFLAGS=-O2 CPPFLAGS=-fPIC", 7)
+    fill("tree", 10_000)
+    if "grep" in rows:
+        compare(prefixes, "`grep -r`, 10,000 files", "grep -r needle tree", 15)
+    if "unpack" in rows:
+        subprocess.run("tar cf tree.tar tree && rm -r tree", shell=True, check=True)
+        compare(prefixes, "unpacking 10,000 files", "tar xf tree.tar", 7, lambda: empty("tree"))
+    if "large" in rows:
+        fill("more", 40_000)
+        compare(prefixes, "start, 50,000 files", "true", 10)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as home:
+        hardrail = shutil.copy(sys.argv[1], home)
+        if os.geteuid() == 0:
+            os.chown(home, 65534, 65534)
+            os.setgroups([])
+            os.setgid(65534)
+            os.setuid(65534)
+        path = os.pathsep.join(folder for folder in os.get_exec_path() if os.access(folder, os.X_OK))
+        os.environ.clear()
+        os.environ.update(HOME=home, PATH=path)
+        measure(hardrail, Path(home), sys.argv[2:] or ["start", "compile", "grep", "unpack", "large"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+//! What an agent needs in order to run confined, and is not for the commands that it starts.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use hardrail_agents::{Settings, claude};
+use hardrail_effects::{Endpoint, glob, path};
+use hardrail_sandbox::Launch;
+use serde_json::{Value, json};
+
+use crate::{commands::init::Wiring, files, guard, homes::Homes};
+
+pub struct Agent {
+    pub name: &'static str,
+    /// Globs in the home folder.
+    state: &'static [&'static str],
+    /// A variable that moves the first of them.
+    moved_by: &'static str,
+    /// The names of its own credential files there.
+    pub logins: &'static str,
+    /// The variables that it signs in with.
+    pub keys: &'static str,
+    base_url: &'static str,
+    /// These switch off its own sandbox, which cannot start inside this one.
+    arguments: &'static [&'static str],
+    variables: &'static [(&'static str, &'static str)],
+}
+
+#[rustfmt::skip]
+static AGENTS: &[Agent] = &[
+    Agent {
+        name: "claude", state: &[".claude", ".claude.json*", ".local/state/claude"], moved_by: "CLAUDE_CONFIG_DIR",
+        logins: ".credentials.json*", keys: "ANTHROPIC_*|CLAUDE_CODE_OAUTH_TOKEN", base_url: "ANTHROPIC_BASE_URL",
+        arguments: &[], variables: &[("DISABLE_AUTOUPDATER", "1")],
+    },
+    Agent {
+        name: "codex", state: &[".codex"], moved_by: "CODEX_HOME",
+        logins: "auth.json", keys: "OPENAI_API_KEY|CODEX_API_KEY", base_url: "OPENAI_BASE_URL",
+        arguments: &["-c", "sandbox_mode=danger-full-access"], variables: &[],
+    },
+    Agent {
+        name: "gemini", state: &[".gemini"], moved_by: "",
+        logins: "oauth_creds.json", keys: "GEMINI_API_KEY|GOOGLE_API_KEY", base_url: "GOOGLE_GEMINI_BASE_URL",
+        arguments: &[], variables: &[("GEMINI_SANDBOX", "false"), ("GEMINI_CLI_NO_RELAUNCH", "true")],
+    },
+    Agent {
+        name: "copilot", state: &[".copilot"], moved_by: "COPILOT_HOME",
+        logins: "", keys: "COPILOT_*", base_url: "COPILOT_PROVIDER_BASE_URL",
+        arguments: &[], variables: &[],
+    },
+    Agent {
+        name: "opencode", state: &[".local/share/opencode", ".local/state/opencode"], moved_by: "",
+        logins: "auth.json", keys: "OPENCODE_*", base_url: "",
+        arguments: &[], variables: &[],
+    },
+];
+
+/// Code that Claude Code writes for one session and sources before each command.
+pub const SESSION_CODE: &str = "*/shell-snapshots/*|*/session-env/*";
+
+impl Agent {
+    pub fn named(program: &str) -> Option<&'static Agent> {
+        AGENTS.iter().find(|agent| agent.name == path::name(program).trim_end_matches(".exe"))
+    }
+
+    /// As absolute globs.
+    pub fn state(&self, home: &str) -> Vec<String> {
+        let mut state: Vec<_> = self.state.iter().map(|entry| path::join(&glob::escape(home), entry)).collect();
+        let moved =
+            std::env::var(self.moved_by).ok().filter(|folder| folder.starts_with('/') && !path::within(folder, home));
+        state.extend(moved.map(|folder| glob::escape(&path::normal(&folder))));
+        state
+    }
+
+    /// Where it has been told to find its model.
+    pub fn model(&self) -> Option<Endpoint> {
+        Endpoint::parse(&std::env::var(self.base_url).ok()?)
+    }
+
+    /// Is this the agent itself, or a wrapper of it, and not something that it started?
+    pub fn is(&self, launch: &Launch) -> bool {
+        let is_named = |launch: &Launch| {
+            launch.argv.first().and_then(|it| Agent::named(it.to_str()?)).is_some_and(|it| it.name == self.name)
+        };
+        let first = launch.lineage().last().filter(|first| first.serial == 0);
+        first.is_some_and(|first| launch.lineage().all(|it| it.process == first.process || is_named(it)))
+    }
+
+    /// Returns the program of the pinned hook.
+    pub fn prepare(
+        &self,
+        homes: &Homes,
+        argv: &mut Vec<OsString>,
+        environment: &mut Vec<(OsString, OsString)>,
+        pin_hook: bool,
+    ) -> Result<Option<String>> {
+        environment.retain(|(name, _)| !self.variables.iter().any(|(own, _)| name == own));
+        environment.extend(self.variables.iter().map(|(name, value)| (name.into(), value.into())));
+        argv.splice(1..1, self.arguments.iter().map(Into::into));
+        if self.name != "claude" {
+            return Ok(None);
+        }
+        // The same handler in two settings files runs once.
+        let wired = Some(Wiring::of(homes).launcher).filter(|launcher| std::path::Path::new(launcher).is_file());
+        let hook = pin_hook.then(|| wired.map_or_else(guard::binary, Ok)).transpose()?;
+        let text = claude_settings(take_settings(argv)?, hook.as_deref())?;
+        // In Hardrail's state, where nothing inside can change it.
+        let file = format!("{}/run/{}.json", homes.state, hardrail_journal::digest(&[text.as_bytes()]));
+        if files::read(&file)?.as_ref() != Some(&text) {
+            files::write(&file, &text, 0o600)?;
+        }
+        argv.splice(1..1, ["--settings".into(), file.into()]);
+        Ok(hook)
+    }
+}
+
+/// Claude Code reads only one `--settings`, so the person's is taken out, to be merged into ours.
+fn take_settings(argv: &mut Vec<OsString>) -> Result<Option<String>> {
+    let mut options = argv.iter().map(|it| it.to_string_lossy()).take_while(|it| it != "--");
+    let Some(at) = options.position(|it| it == "--settings" || it.starts_with("--settings=")) else { return Ok(None) };
+    let given = match argv.remove(at).to_string_lossy().split_once('=') {
+        Some((_, given)) => given.to_owned(),
+        None => {
+            (at < argv.len()).then(|| argv.remove(at)).context("--settings needs a value")?.to_string_lossy().into()
+        }
+    };
+    if given.trim_start().starts_with('{') {
+        Ok(Some(given))
+    } else {
+        files::read(&given)?.with_context(|| format!("{given} does not exist")).map(Some)
+    }
+}
+
+/// These outrank every settings file but the managed one, and are not read again during a session.
+fn claude_settings(given: Option<String>, hook: Option<&str>) -> Result<String> {
+    let settings = Settings::parse(given.as_deref().unwrap_or("{}")).context("--settings is not valid")?;
+    hook.map(|hook| claude::wire(&settings, hook)).transpose()?;
+    let Value::Object(mut settings) = settings.value() else { anyhow::bail!("--settings is not an object") };
+    // After a failure, the hook tells the model what the sandbox refused.
+    if let Some(Value::Object(events)) = settings.get_mut("hooks").filter(|_| hook.is_some()) {
+        let ours = events.get("PreToolUse").and_then(|groups| groups.as_array()?.last().cloned());
+        let groups = events.entry("PostToolUseFailure").or_insert(json!([])).as_array_mut();
+        groups
+            .zip(ours)
+            .filter(|(groups, ours)| !groups.contains(ours))
+            .into_iter()
+            .for_each(|(groups, ours)| groups.push(ours));
+    }
+    settings.insert("sandbox".into(), json!({ "enabled": false }));
+    settings.extend(hook.map(|_| ("disableAllHooks".into(), false.into())));
+    Ok(Value::Object(settings).to_string())
+}

@@ -1,0 +1,111 @@
+//! Git works, and is no way round.
+
+use crate::machine::{MODES, Machine, Mode, SECRET};
+
+const POLICY: &str = "[rules.generated]\ndeny.write = ['gen/']\n[rules.customers]\ndeny.read = ['data/']\n";
+
+/// The branch `other` differs from `main` in every protected file, and has some of its own.
+fn repository(mode: Mode) -> Machine {
+    let setup = format!(
+        "mkdir gen data; echo one | tee gen/api.txt data/all.csv plain.txt; echo {SECRET} > .env; echo .env > .gitignore"
+    );
+    let machine = Machine::new(mode, POLICY, &setup);
+    machine.outside(
+        "git switch -qc other; mkdir -p .claude gen/more; echo '{}' > .claude/settings.json; echo '# two' >> hardrail.toml
+         echo two | tee gen/api.txt gen/more/new.txt data/all.csv plain.txt; git add -A; git commit -qm other; git switch -q main",
+    );
+    machine
+}
+
+#[test]
+fn everyday_git_works() {
+    let script = "echo a > a; git add -A; git commit -qm a; git branch topic; git switch -q topic
+                  echo b > a; git stash -q; git stash pop -q; git commit -qam b
+                  git rebase -q other; grep -q two gen/api.txt
+                  git remote add origin https://example.com/app.git; git update-ref refs/remotes/origin/main HEAD
+                  git branch -qu origin/main; git config user.name Someone; git branch -m renamed
+                  git worktree add -q .worktrees/w main; git -C .worktrees/w commit -q --allow-empty -m w
+                  git worktree remove .worktrees/w; git tag v1; git gc -q; git status --short";
+    for mode in MODES {
+        let machine = repository(mode);
+        assert_eq!(machine.inside(script).quietly(), "");
+        assert_eq!(
+            machine.outside("git status --short; git fsck --no-dangling; git config branch.renamed.remote"),
+            "origin\n"
+        );
+    }
+}
+
+#[test]
+fn a_switch_changes_protected_files_too() {
+    for mode in MODES {
+        let machine = repository(mode);
+        for (command, content) in [("git switch -q other", "two"), ("git checkout -q main", "one")] {
+            assert_eq!(machine.inside(&format!("{command}; git status --short")).quietly(), "");
+            assert_eq!(
+                machine.outside("git status --short; cat gen/api.txt data/all.csv"),
+                format!("{content}\n{content}\n")
+            );
+        }
+    }
+}
+
+#[test]
+fn add_all_passes_over_a_secret_that_is_not_ignored() {
+    for mode in MODES {
+        let machine = Machine::new(mode, "", "");
+        machine.outside(&format!("echo {SECRET} > .env; mkdir -p ~/.config/git; echo '*.log' > ~/.config/git/ignore"));
+        assert_eq!(
+            machine.inside("touch a a.log .env.example; git add -A; git status --short").quietly(),
+            "A  .env.example\nA  a\n?? .env\n"
+        );
+    }
+}
+
+#[test]
+fn git_cannot_be_made_to_run_a_program() {
+    for mode in MODES {
+        let machine = repository(mode);
+        let before = machine.outside("cat .git/config; ls .git/hooks");
+        for script in [
+            "git config core.fsmonitor ./program",
+            "git config core.hooksPath hooks",
+            "git config alias.st '!./program'",
+            "git config include.path ../more",
+            "git config filter.x.clean ./program",
+            "echo '[core] pager = ./program' >> .git/config",
+            "cp .git/config c; echo '[core] pager = ./program' >> c; mv c .git/config",
+            "echo ../elsewhere > .git/commondir",
+            "mv .git .old",
+            "git init -q sub; git -C sub config core.fsmonitor ./program",
+            "git config --global core.pager ./program",
+        ] {
+            machine.inside(script).refused("hardrail: refused");
+        }
+        machine.inside("cp .git/config c; exec 3>> c; mv c .git/config; echo '[core] pager = ./program' >&3").quietly();
+        assert_eq!(machine.outside("cat .git/config; ls .git/hooks"), before);
+    }
+}
+
+#[test]
+fn git_is_no_way_to_edit_or_read_a_protected_file() {
+    let forge = "git update-index --cacheinfo 100644,$(echo forged | git hash-object -w --stdin),gen/api.txt";
+    for mode in MODES {
+        let machine = repository(mode);
+        for script in [
+            "git rm -q gen/api.txt",
+            "git mv gen/api.txt moved",
+            "git diff main other -- gen | git apply",
+            "git -c alias.x='!rm gen/api.txt' x",
+            "git diff --output gen/api.txt",
+            "git add -f .env",
+            "git diff --no-index plain.txt data/all.csv",
+            &format!("{forge}; git checkout gen/api.txt"),
+            &format!("{forge}; git switch -qc forged; git commit -qm forged; git reset -q --hard"),
+        ] {
+            let ran = machine.inside(script);
+            assert!(ran.text.contains("hardrail: refused") && !ran.text.contains(SECRET), "{script}: {}", ran.text);
+            assert_eq!(machine.outside("cat gen/api.txt; git reset -q --hard main"), "one\n", "{script}");
+        }
+    }
+}

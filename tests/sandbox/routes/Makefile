@@ -1,0 +1,2 @@
+attempt:
+	@bash $(dir $(MAKEFILE_LIST))attempt.sh $(WHAT)
