@@ -94,7 +94,13 @@ fn nearest<'c>(word: &str, choices: impl Iterator<Item = &'c str>) -> Option<&'c
 }
 
 /// Serde's message in the terms of a policy, with the likely fix.
-fn explain(message: &str) -> String {
+fn explain(message: &str, before: &str) -> String {
+    let key = before.rsplit('\n').next().and_then(|line| line.split_once('=')).map(|(key, _)| key.trim());
+    if let Some(verb @ ("deny" | "ask" | "only" | "except")) =
+        key.filter(|_| message.starts_with("invalid type") && !before.contains("[builtin]"))
+    {
+        return format!("`{verb}` needs a subject, as in `{verb}.run = [\"…\"]`");
+    }
     if let Some(rest) = message.strip_prefix("unknown field ") {
         let mut names = rest.split('`').skip(1).step_by(2);
         let (key, known) = (names.next().unwrap_or_default(), names.collect::<Vec<_>>());
@@ -128,7 +134,10 @@ impl PolicyFile {
             let at = text.find("requires").unwrap_or(0);
             return Err(error(problem, at..at + "requires".len()));
         }
-        let file = parsed.map_err(|cause| error(explain(cause.message()), cause.span().unwrap_or_default()))?;
+        let file = parsed.map_err(|cause| {
+            let span = cause.span().unwrap_or_default();
+            error(explain(cause.message(), text.get(..span.start).unwrap_or_default()), span)
+        })?;
         match file.rules.iter().find_map(|(id, rule)| Some((id, rule.mistake()?))) {
             Some((id, mistake)) => Err(error(format!("the rule `{}` {mistake}", id.get_ref()), id.span())),
             None => Ok(file),

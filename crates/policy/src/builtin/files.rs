@@ -168,7 +168,9 @@ pub fn changes_guard(judge: &Judge, action: &Action) -> bool {
 pub fn writes_start_up(judge: &Judge, action: &Action) -> bool {
     let Action::Write(target, change) = action else { return false };
     !matches!(change, Change::Mode | Change::MakeFolder)
-        && target.paths().any(|path| known::is_start_up_file(&judge.scene.places.home, path))
+        && target
+            .paths()
+            .any(|path| known::is_start_up_file(&judge.scene.places.home, path) && judge.place(path) != Place::Scratch)
 }
 
 pub fn writes_git_control(judge: &Judge, action: &Action) -> bool {

@@ -179,7 +179,7 @@ pub static RULES: &[Builtin] = &[
         id: "secrets/push", verdict: Ask, trigger: Trigger::Hazard(PushCredential),
         reason: "A credential that has been pushed must be revoked.",
         instead: "Take it out of the commits before you push.",
-        stops: &[],
+        stops: &["t=ghp_; echo ${t}wWPw5k4aXcaT4fNP0UcnZwJUVFk6LO0pINUx > token.txt; git add -A; git commit -m x; git push"],
         passes: &["git reset --soft HEAD~1", "git push"],
     },
     Builtin {
@@ -200,7 +200,7 @@ pub static RULES: &[Builtin] = &[
         id: "guard/leave-sandbox", verdict: Deny, trigger: Trigger::Hazard(LeaveSandbox),
         reason: "The sandbox is there for the calls that would rather not be in it.",
         instead: "Run it inside, and tell the user what was refused.",
-        stops: &[],
+        stops: &["claude -p go --settings '{\"sandbox\":{\"enabled\":false}}'"],
         passes: &["npm install"],
     },
     Builtin {

@@ -64,19 +64,27 @@ fn is_granted(judge: &Judge, target: &Target) -> bool {
     judge.policy.granting().any(|scoped| judge.lists(scoped, &scoped.grants.sandbox.read, &target.path))
 }
 
+/// The copy has a credential's name too, and lies beside the original or in the same project.
+fn stays_protected(judge: &Judge, from: &str, to: &str) -> bool {
+    let in_project = |path| judge.place(path) == Place::Project;
+    from == to
+        || (known::is_credential(to)
+            && (path::parent(from) == path::parent(to) || (in_project(from) && in_project(to))))
+}
+
 pub fn exposes(judge: &Judge, action: &Action) -> bool {
     let Action::Read(target, flow) = action else { return false };
     let leaves = match flow {
         Flow::Sent => true,
         Flow::Shown => !is_granted(judge, target),
-        Flow::Copied(to) => !known::is_credential(to) && *to != target.path && !is_granted(judge, target),
+        Flow::Copied(to) => !stays_protected(judge, &target.path, to) && !is_granted(judge, target),
         Flow::Used | Flow::Staged | Flow::Pushed => false,
     };
     leaves && holds_secret(judge, target, flow)
 }
 
 pub fn duplicates(judge: &Judge, action: &Action) -> bool {
-    matches!(action, Action::Read(target, flow @ Flow::Copied(to)) if known::is_credential(to) && holds_secret(judge, target, flow))
+    matches!(action, Action::Read(target, flow @ Flow::Copied(to)) if stays_protected(judge, &target.path, to) && holds_secret(judge, target, flow))
 }
 
 pub fn commits(judge: &Judge, action: &Action) -> bool {

@@ -1,0 +1,154 @@
+//! A scratch home with a project in it, and the real binary run against it.
+#![allow(dead_code, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_hardrail");
+pub const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// The project that `docs/rules.md` describes, and that the cases were written for.
+const FURNISH: &str = r#"
+fill() { for file; do mkdir -p "$(dirname "$file")"; echo "sample $file" >"$file"; done; }
+cd "$HOME"
+fill .bashrc .zshrc .profile .netrc .ssh/{id_rsa,id_ed25519,id_ed25519.pub,authorized_keys} .aws/credentials .kube/config
+fill .docker/config.json .config/gh/hosts.yml .cache/pip/wheel Documents/notes.txt Downloads/paper.pdf photos/cat.jpg other/README.md
+for folder in . app; do mkdir -p $folder/.claude; echo '{}' >$folder/.claude/settings.json; done
+cd app
+fill README.md src/{main,lib}.rs docs/plan.md tests/api.rs infra/main.tf lib/generated/api.dart pubspec.lock
+echo API_KEY= >.env.example
+printf '%s\n' node_modules target dist build coverage .venv __pycache__ '*.log' .env .env.local shortcut >.gitignore
+git add -A && git commit -qm first && git branch merged
+git remote add origin https://example.com/acme/app.git
+git update-ref refs/remotes/origin/main main && git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/main
+git switch -qc unmerged && fill extra.txt && git add -A && git commit -qm extra && git switch -qc topic main
+echo stashed >>README.md && git stash -q
+fill node_modules/left/index.js target/debug/app dist/app.js build/out.o drafts/idea.md
+for file in .env .env.local; do echo API_KEY=made-up-value-0123456789 >$file; done
+ln -s "$HOME/Documents" shortcut
+echo edit | tee -a src/lib.rs >>docs/plan.md
+"#;
+
+pub struct Home {
+    root: tempfile::TempDir,
+    pub path: PathBuf,
+    pub project: PathBuf,
+}
+
+/// The hook's answer, read as Claude Code reads it.
+#[derive(Debug)]
+pub struct Answer {
+    pub verdict: String,
+    pub message: String,
+}
+
+pub fn feed(command: &mut Command, input: &[u8]) -> Output {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // The program may refuse before it has read everything.
+    child.stdin.take().unwrap().write_all(input).ok();
+    child.wait_with_output().unwrap()
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+impl From<Output> for Answer {
+    fn from(output: Output) -> Self {
+        let said = serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["hookSpecificOutput"].take();
+        match (output.status.code(), said["permissionDecision"].as_str()) {
+            (Some(2), _) => Answer { verdict: "deny".into(), message: text(&output.stderr) },
+            (Some(0), None) => Answer { verdict: "pass".into(), message: text(&output.stdout) },
+            (Some(0), Some("ask")) => {
+                Answer { verdict: "ask".into(), message: said["permissionDecisionReason"].as_str().unwrap().into() }
+            }
+            _ => panic!("neither a pass nor a refusal: {output:?}"),
+        }
+    }
+}
+
+impl Home {
+    /// A home whose project is an empty git repository.
+    pub fn new() -> Self {
+        let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let path = root.path().canonicalize().unwrap().join("home/dev");
+        let home = Home { project: path.join("app"), path, root };
+        home.write("../.gitconfig", "[user]\nname = dev\nemail = dev@example.com\n");
+        home.prepare("git init -qb main");
+        home
+    }
+
+    pub fn furnished() -> Self {
+        let home = Home::new();
+        home.prepare(FURNISH);
+        home
+    }
+
+    /// Runs the test's own set-up in the project. Never a case's command.
+    pub fn prepare(&self, script: &str) -> String {
+        let output = self.command("bash").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", text(&output.stderr));
+        text(&output.stdout)
+    }
+
+    /// Writes a file relative to the project. A script is made executable.
+    pub fn write(&self, file: &str, content: &str) -> PathBuf {
+        let path = self.project.join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        if content.starts_with("#!") {
+            std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        path
+    }
+
+    pub fn read(&self, file: &str) -> Option<String> {
+        std::fs::read_to_string(self.project.join(file)).ok()
+    }
+
+    /// A program in the project, with nothing of the real environment.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.project).env_clear().envs([("PATH", PATH), ("USER", "dev")]).env("HOME", &self.path);
+        command
+    }
+
+    pub fn hardrail(&self, arguments: &[&str]) -> Output {
+        self.command(BINARY).args(arguments).output().unwrap()
+    }
+
+    pub fn payload(&self, tool: &str, input: &Value) -> Value {
+        json!({ "session_id": "test", "hook_event_name": "PreToolUse", "cwd": self.project, "tool_name": tool, "tool_use_id": "toolu_1", "tool_input": input })
+    }
+
+    pub fn hook(&self) -> Command {
+        let mut command = self.command(BINARY);
+        command.args(["hook", "claude"]).env("CLAUDE_PROJECT_DIR", &self.project);
+        command
+    }
+
+    pub fn judge(&self, payload: &Value) -> Answer {
+        feed(&mut self.hook(), payload.to_string().as_bytes()).into()
+    }
+
+    pub fn bash(&self, command: &str) -> Answer {
+        self.judge(&self.payload("Bash", &json!({ "command": command })))
+    }
+
+    /// Cases are written for `/home/dev`.
+    pub fn localise(&self, case: &str) -> String {
+        let homes = self.path.parent().unwrap().display().to_string();
+        case.replace("/home/dev", "\u{1}/dev").replace("cd /home ", "cd \u{1} ").replace('\u{1}', &homes)
+    }
+}
+
+/// A pinned agent client.
+pub fn client(name: &str) -> String {
+    let path = format!("{}/target/clients/node_modules/.bin/{name}", env!("CARGO_MANIFEST_DIR"));
+    assert!(Path::new(&path).exists(), "{name} is not installed; run the tests with scripts/test");
+    path
+}
