@@ -25,6 +25,19 @@ deny.run = ["terraform destroy", "aws --profile prod*"]
 HEADERS = "".join(f"#include <{name}>\n" for name in ["map", "string", "vector", "iostream", "algorithm"])
 SOURCE = HEADERS + "int f%d() { std::map<std::string, std::vector<int>> m; std::cin >> m[\"a\"][0]; return m.size(); }\n"
 
+# Spins on `.env` in the given way, and prints for how many microseconds each replacement of it could be opened.
+SPINNER = """
+import os, sys, time
+folder, since = os.open(".", os.O_RDONLY) if sys.argv[1] == "descriptor" else None, None
+print(flush=True)
+while not os.path.exists("stop"):
+    try:
+        os.close(os.open(".env", os.O_RDONLY, dir_fd=folder))
+        since = since or time.perf_counter()
+    except PermissionError:
+        since = since and print((time.perf_counter() - since) * 1e6)
+"""
+
 Prefixes = dict[str, list[str]]
 
 
@@ -57,6 +70,21 @@ def compare(prefixes: Prefixes, title: str, command: str, rounds: int, prepare: 
     print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
+def window(prefix: list[str], way: str) -> str:
+    command = [*prefix, "python3", "-c", SPINNER, way]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as spinner:
+        assert spinner.stdout
+        spinner.stdout.readline()
+        for _ in range(200):
+            Path("draft").write_text("KEY=2\n")
+            os.rename("draft", ".env")
+            time.sleep(0.02)
+        Path("stop").touch()
+        spans = [float(line) for line in spinner.stdout]
+    os.remove("stop")
+    return f"{len(spans)} of 200" + (f", median {statistics.median(spans):.0f} µs, most {max(spans):.0f}" if spans else "")
+
+
 def fill(top: str, count: int) -> None:
     for number in range(count):
         file = Path(f"{top}/part{number // 100}/file{number}.txt")
@@ -85,6 +113,9 @@ def measure(hardrail: str, home: Path, rows: list[str]) -> None:
             Path(f"unit{number}.cc").write_text(SOURCE % number)
         Path("Makefile").write_text("all.so: $(patsubst %.cc,%.o,$(wildcard *.cc))\n\tc++ -shared -o $@ $^\n")
         compare(prefixes, "compiling 8 C++ files", "make -B -j2 CXXFLAGS=-O2 CPPFLAGS=-fPIC", 7)
+    for way in ["path", "descriptor"] if "window" in rows else []:
+        cells = [window(prefix, way) if hardrail in prefix else "" for prefix in prefixes.values()]
+        print(f"| a replaced secret, opened by {way} | {' | '.join(cells)} |", flush=True)
     fill("tree", 10_000)
     if "grep" in rows:
         compare(prefixes, "`grep -r`, 10,000 files", "grep -r needle tree", 15)
@@ -107,7 +138,7 @@ def main() -> None:
         path = os.pathsep.join(folder for folder in os.get_exec_path() if os.access(folder, os.X_OK))
         os.environ.clear()
         os.environ.update(HOME=home, PATH=path)
-        measure(hardrail, Path(home), sys.argv[2:] or ["start", "compile", "grep", "unpack", "large"])
+        measure(hardrail, Path(home), sys.argv[2:] or ["start", "compile", "window", "grep", "unpack", "large"])
 
 
 if __name__ == "__main__":
