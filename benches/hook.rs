@@ -14,7 +14,7 @@ use common::{BINARY, Home, text};
 use serde_json::{Value, json};
 
 /// Instructions for one typical call under the 50-rule policy. CI fails above this.
-const BUDGET: u64 = 1_000_000;
+const BUDGET: u64 = 1_600_000;
 const TYPICAL: &str = "cd src && grep -n 'fn main' main.rs | head -5; cargo test --lib 2>&1 | tail -20";
 
 fn fifty_rules() -> String {

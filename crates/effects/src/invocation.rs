@@ -189,7 +189,12 @@ impl Invocation {
         let position = form.roles.iter().position(|role| role.starts_command());
         let variables = form.roles.contains(&Role::Env);
         match form.repeats {
-            Some(_) if variables => !argument.text.contains('=') && argument.text != "-",
+            Some(_) if variables => {
+                // `env $(cat .env) command` loads settings.
+                !argument.text.contains('=')
+                    && argument.text != "-"
+                    && (argument.sources.is_empty() || argument.is_known())
+            }
             Some(_) => position.is_some() && self.dashes.is_some(),
             None => position.is_some_and(|position| position <= operands.len()),
         }

@@ -154,11 +154,20 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// A program without a table is taken to use the files that it is given, and no more.
+    /// A program without a table is taken to use the files and URLs that it is given, and no more.
     pub fn unknown_program(&mut self, call: &Invocation, state: &mut State<'a>) {
         self.use_files(&call.argv[1..], state);
+        self.connect_urls(call, state);
         let taint = state.input_taint() & Taint::UNREAD;
         self.emit(Value::unknown().tainted(taint), state);
+    }
+
+    pub fn connect_urls(&mut self, call: &Invocation, state: &State<'a>) {
+        let values =
+            call.words.iter().map(|word| &word.value).chain(call.flags.iter().filter_map(|given| given.value.as_ref()));
+        values
+            .filter(|it| it.text.contains("://") && !it.text.contains(' '))
+            .for_each(|url| drop(self.connect(url, state)));
     }
 
     pub fn use_files(&mut self, arguments: &[Value], state: &State<'a>) {
@@ -196,13 +205,19 @@ impl<'a> Walk<'a> {
                 Role::Input => Role::Use,
                 role => role,
             };
-            self.play(role, value, extent, &mut content, state);
+            match call.value("--port").filter(|_| role == Role::Host && !value.text.contains([':', '/'])) {
+                Some(port) => drop(self.connect(&Value::join([value, port], ":"), state)),
+                None => self.play(role, value, extent, &mut content, state),
+            }
         }
         if form.is(Trait::Network) || form.is(Trait::Socket) {
             call.argv.iter().for_each(|argument| self.send(argument));
         }
         if form.is(Trait::SendsInput) || form.is(Trait::Socket) {
             self.send(&state.input(0));
+        }
+        if [Trait::Urls, Trait::Sql, Trait::Redis, Trait::Mongo].iter().any(|it| form.is(*it)) {
+            self.connect_urls(call, state);
         }
         self.query(call, form, &roles, state);
         let command = form.roles.iter().find(|role| role.starts_command()).filter(|_| !call.rest().is_empty());

@@ -96,6 +96,15 @@ impl CommandPattern {
     }
 
     pub fn matches(&self, command: &Invocation) -> Match {
+        // A script is the same program with its interpreter or without.
+        if let [interpreter, script, ..] = &self.argv[..]
+            && script.contains('.')
+            && program_name(script) == command.program
+            && matches!(program_name(interpreter), "python" | "node" | "ruby" | "perl" | "php" | "sh" | "bash" | "zsh")
+        {
+            return CommandPattern { variables: self.variables.clone(), argv: self.argv[1..].to_vec() }
+                .matches(command);
+        }
         if !self.argv.first().is_some_and(|program| glob::matches(program_name(program), &command.program)) {
             return Match::No;
         }

@@ -138,6 +138,8 @@ pub enum Trait {
     Rewrites,
     /// Its output is downloaded, and its arguments are sent.
     Network,
+    /// It connects to any argument that is a URL.
+    Urls,
     /// Its input is sent.
     SendsInput,
     /// Its input and output are a network connection.

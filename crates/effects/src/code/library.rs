@@ -117,17 +117,17 @@ const JAVASCRIPT: &[(&str, Does)] = &[
 ];
 
 const PERL_AND_RUBY: &[(&str, Does)] = &[
-    ("system|exec|spawn|Kernel.system|IO.popen|Open3.*", Process),
+    ("system|exec|spawn|shell_exec|passthru|Kernel.system|IO.popen|Open3.*", Process),
     ("unlink|rmdir|File.delete|File.unlink|FileUtils.rm|FileUtils.rm_f|Dir.rmdir", Delete),
     ("*rmtree|*remove_tree|FileUtils.rm_r|FileUtils.rm_rf|FileUtils.remove_dir|FileUtils.remove_entry*", DeleteTree),
     ("open|File.open|File.new", Open),
-    ("File.read*|File.binread|File.foreach|IO.read*|read_file", Read),
-    ("File.write|File.binwrite|IO.write|File.truncate|write_file", Write),
+    ("File.read*|File.binread|File.foreach|IO.read*|read_file|file_get_contents", Read),
+    ("File.write|File.binwrite|IO.write|File.truncate|write_file|file_put_contents", Write),
     ("copy|FileUtils.cp|FileUtils.cp_r", Copy),
     ("rename|move|File.rename|FileUtils.mv", Move),
     ("mkdir|make_path|Dir.mkdir|FileUtils.mkdir*|FileUtils.touch", Folder),
     ("chdir|Dir.chdir", Cd),
-    ("print|printf|say|puts|p|pp|warn", Print),
+    ("print|printf|echo|say|puts|p|pp|warn", Print),
     ("Net.HTTP.*|URI.open|getprint", Fetch),
     ("socket|TCPSocket.*|IO.Socket.INET.new", Socket),
     ("decode_base64|Base64.decode64", Decode),

@@ -185,6 +185,16 @@ impl<'a> Reader<'_, 'a> {
                     self.eat(",");
                 }
             }
+            [.., Token::Mark("{"), Token::Name("import" | "const" | "let")] => {
+                self.tokens.truncate(self.tokens.len() - 2);
+                let names: Vec<_> = std::iter::from_fn(|| self.name().inspect(|_| _ = self.eat(","))).collect();
+                if self.eat("}") && (self.eat("from") || self.eat("=")) {
+                    let module = self.expression();
+                    let module = if module.name.is_empty() { module.value().text } else { module.name };
+                    let member = |name| Datum::named(format!("{}.{name}", module.trim_start_matches("node:")));
+                    self.variables.extend(names.into_iter().map(|name| (name, member(name))));
+                }
+            }
             // What a helper does with its first parameter is done at each call of the helper.
             [.., Token::Name(parameter), Token::Mark("("), Token::Name(function), Token::Name("def" | "function")] => {
                 self.tokens.drain(self.tokens.len() - 2..);

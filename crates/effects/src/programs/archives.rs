@@ -38,6 +38,9 @@ pub fn tar<'a>(walk: &mut Walk<'a>, call: &Invocation, operands: &[Value], state
         argv.extend(rest);
         return walk.launch(argv, state);
     }
+    let actions =
+        call.values("--checkpoint-action").filter_map(|action| Some(action.derive(action.text.strip_prefix("exec=")?)));
+    actions.chain(call.values("-I").cloned()).for_each(|line| walk.shell(&line, &[], &mut state.clone()));
     let (file, folder) =
         (call.value("--file").filter(|file| file.text != "-"), call.value("--directory").map_or(".", |it| &it.text));
     if call.has("--create") || call.has("--append") {

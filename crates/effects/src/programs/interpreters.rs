@@ -136,6 +136,8 @@ pub fn perl<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut
 pub fn foreign<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut State<'a>) {
     match (call.value("-c"), call.rest().first()) {
         (Some(code), _) if code.text.trim() == "\0" => drop(walk.is_unread(code)),
+        // PHP's calls, variables and strings read well enough as Perl's.
+        (Some(code), _) if call.program == "php" => walk.inline(Language::Perl, code, &[], state),
         (Some(_), _) => {}
         (None, Some(script)) if script.text != "-" => {
             let content = walk.read(script, Extent::Entry, state);

@@ -44,6 +44,17 @@ pub fn socat<'a>(walk: &mut Walk<'a>, call: &Invocation, addresses: &[Value], st
     walk.act(call, &Form { traits: &[Trait::Socket], ..DOWNLOAD }, &hosts, state);
 }
 
+/// An image such as `hashicorp/terraform` starts the program that it is named after.
+pub fn container<'a>(walk: &mut Walk<'a>, call: &Invocation, operands: &[Value], state: &mut State<'a>) {
+    let image = operands.last().and_then(|image| path::name(&image.text).split([':', '@']).next()).unwrap_or_default();
+    let program = call.value("--entrypoint").map_or(image.trim_end_matches("-cli"), |it| &it.text);
+    let names_program = call.rest().first().is_some_and(|first| crate::table::find(path::name(&first.text)).is_some());
+    if !names_program || call.has("--entrypoint") {
+        walk.remotely(state, |walk, state| walk.launch([&[program.into()], call.rest()].concat(), state));
+    }
+    walk.act(call, call.form().map_or(&Form::INERT, |(form, _)| form), operands, state);
+}
+
 /// Kinds whose deletion takes down a service or its data. A pod or a job comes back or is done.
 const WORKLOADS: &str = "all|ns|namespace|pv|pvc|persistentvolume*|deploy|deployment|sts|statefulset|ds|daemonset|rs|replicaset|\
                          cj|cronjob|no|node|crd|customresourcedefinition|svc|service|ing|ingress|ingresse|secret|sc|storageclass*|project";

@@ -56,6 +56,7 @@ pub fn each_script<'a>(walk: &mut Walk<'a>, _: &Invocation, names: &[Value], sta
 
 /// Installing a project's own dependencies runs its life-cycle scripts.
 pub fn install<'a>(walk: &mut Walk<'a>, call: &Invocation, packages: &[Value], state: &mut State<'a>) {
+    walk.connect_urls(call, state);
     if packages.is_empty() && !call.has("--ignore-scripts") {
         for name in ["preinstall", "install", "postinstall", "prepare"] {
             walk.package_script(name, &[], state);
@@ -91,4 +92,20 @@ pub fn runner<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &m
         }
         _ => walk.launch_after(call, state),
     }
+}
+
+/// `make a b` is `make a` and `make b`.
+pub fn targets<'a>(walk: &mut Walk<'a>, call: &Invocation, targets: &[Value], state: &mut State<'a>) {
+    let settings: Vec<_> = call.argv.iter().skip(1).filter(|it| it.text.contains('=')).take(16).cloned().collect();
+    for target in targets.iter().filter(|target| call.argv.len() > 2 && !target.text.contains('=')) {
+        walk.restating = true;
+        walk.announce([&[call.argv[0].clone(), target.clone()], &settings[..]].concat(), state);
+    }
+    walk.emit(Value::unknown(), state);
+}
+
+/// `uv pip …` is `pip …`.
+pub fn restated<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut State<'a>) {
+    walk.restating = true;
+    walk.launch(call.argv.iter().skip_while(|it| it.text != call.word(0)).cloned().collect(), state);
 }

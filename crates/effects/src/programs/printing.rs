@@ -142,6 +142,11 @@ pub fn ls<'a>(walk: &mut Walk<'a>, call: &Invocation, operands: &[Value], state:
     if *state.stream(1) != Stream::Capture {
         return;
     }
+    if operands.is_empty() && !call.has("-l") {
+        let excluded = vec![if call.has("-A") { "." } else { ".*" }.into()];
+        let filter = crate::Filter { excluded, max_depth: Some(1), ..Default::default() };
+        return walk.emit(Value { found: Some(filter.into()), .."./\0".into() }, state);
+    }
     let names_them = !operands.is_empty()
         && !call.has("-l")
         && (call.has("-d") || operands.iter().all(|it| !walk.is_folder(&it.text, state)));

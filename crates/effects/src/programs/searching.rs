@@ -54,7 +54,9 @@ pub fn find<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut
             other => {
                 taken = 0;
                 match other {
-                    "-empty" | "-executable" => filter.narrowed = true,
+                    "-executable" => filter.narrowed = true,
+                    // What is empty holds nothing that a rule is about.
+                    "-empty" if !negated => (filter.narrowed, filter.max_depth) = (true, Some(0)),
                     "-prune" if rest.first().is_some_and(|next| next.text == "-o") => {
                         filter.excluded.extend(filter.names.drain(group..))
                     }

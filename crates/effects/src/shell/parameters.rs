@@ -97,8 +97,9 @@ impl<'a> Walk<'a> {
                     state.set(parameter.name, value.clone());
                     vec![value]
                 } else {
-                    // The variable may be set after all, so the default settles no test.
-                    let doubt = if found.is_none() { Taint::STAND_IN } else { Taint::empty() };
+                    // The variable may be set after all, so in the command line the default settles no test.
+                    let doubt =
+                        if found.is_none() && self.origin.file.is_none() { Taint::STAND_IN } else { Taint::empty() };
                     self.parts(parameter.operand.parts, true, state, fields);
                     return fields.doubt(doubt, quoted);
                 }

@@ -245,7 +245,9 @@ impl<'a> State<'a> {
 
     /// Takes in a state that differs at most in its status and its fact.
     fn take_in(&mut self, other: &State<'a>) -> bool {
-        let same = self.is_like(other)
+        // A fact is kept for as long as it goes with a status of its own.
+        let same = (self.status == other.status || self.fact == other.fact)
+            && self.is_like(other)
             && (&self.variables, &self.exports, &self.arguments, &self.output, &self.git)
                 == (&other.variables, &other.exports, &other.arguments, &other.output, &other.git);
         if same {

@@ -106,9 +106,7 @@ pub fn deletes_uncommitted(judge: &Judge, action: &Action) -> bool {
         path::below(&judge.scene.places.project, path).unwrap_or(path::name(path)).split('/').any(is_rebuildable)
     };
     let is_candidate = target.extent != Extent::Entry
-        && target.filter().is_none_or(|filter| {
-            !filter.narrowed || !filter.excluded.is_empty() && filter.takes_folders && filter.names.is_empty()
-        })
+        && target.filter().is_none_or(|filter| !filter.narrowed || filter.takes_folders)
         && judge.node(&target.path) == Some(Node::Folder)
         && !is_filled_by_tools(&target.path)
         && !path::ancestors(&target.path).any(|folder| path::name(folder) == ".git")

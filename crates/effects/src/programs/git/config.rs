@@ -38,6 +38,11 @@ pub fn overrides<'a>(walk: &mut Walk<'a>, call: &Invocation, state: &mut State<'
             walk.shell(&value.derive(value.text.trim_start_matches('!')), &[], &mut state.clone());
         }
     }
+    for name in ["GIT_SSH_COMMAND", "GIT_PAGER", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_EXTERNAL_DIFF"] {
+        if let Some(line) = call.exports.get(name).filter(|line| line.text.contains(' ')) {
+            walk.calling(name, 1, |walk| walk.shell(line, &[], &mut state.clone()));
+        }
+    }
     if skips && runs_hooks {
         walk.hazard_at(Hazard::SkipHooks, format!("run {call} without its hooks"), Some(&state.cwd));
     }

@@ -108,6 +108,13 @@ pub fn restore<'a>(walk: &mut Walk<'a>, call: &Invocation, words: &[Value], stat
     }
 }
 
+pub fn remove<'a>(walk: &mut Walk<'a>, paths: &[Value], state: &State<'a>) {
+    let pathspecs = walk.pathspecs(paths, state);
+    if !pathspecs.is_empty() {
+        walk.if_uncommitted(&state.cwd, &pathspecs, false, |change| change.edited);
+    }
+}
+
 pub fn clean<'a>(walk: &mut Walk<'a>, call: &Invocation, words: &[Value], state: &mut State<'a>) {
     if !call.has("--force") || walk.at_exec {
         return;

@@ -85,6 +85,9 @@ pub fn git<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut 
             }
         }
         ("rm", _) if !call.has("--cached") => {
+            if call.has("--force") {
+                discard::remove(walk, &words, state);
+            }
             let extent = if call.has("-r") { Extent::Tree } else { Extent::Entry };
             words.iter().for_each(|file| drop(walk.write(file, Change::Delete, extent.clone(), state)));
         }
@@ -92,6 +95,14 @@ pub fn git<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut 
         ("apply", _) if !call.has("--check") => walk.apply_diff(words.first(), 1, state),
         ("diff", _) if call.has("--no-index") => {
             walk.act(call, &Form { roles: &[Role::Show], repeats: Some(0), ..Form::INERT }, &words, state)
+        }
+        ("show" | "cat-file" | "blame" | "diff" | "grep", _) => {
+            // `REVISION:path` is the file's content too.
+            let files: Vec<_> = words.iter().map(|it| it.text.rsplit(':').next().unwrap_or_default().into()).collect();
+            walk.use_files(&files, state);
+        }
+        ("remote", "add" | "set-url") => {
+            walk.git_settings.push((format!("remote.{}.url", call.word(2)), call.word(3).into()))
         }
         ("credential", "fill") => walk.emit(Value::unknown().tainted(Taint::TOKEN), state),
         ("rev-parse" | "branch", _) if *state.stream(1) == Stream::Capture => return describe(walk, call, state),
@@ -138,7 +149,9 @@ fn contact<'a>(walk: &mut Walk<'a>, call: &Invocation, remote: Option<&Value>, s
             .lines()
             .find_map(|line| Some(line.trim().strip_prefix("url")?.trim_start_matches([' ', '=']).to_owned()))
     };
-    let url = if name.contains([':', HOLE]) { Some(name.into()) } else { configured() };
+    let in_call =
+        walk.git_settings.iter().rfind(|(key, _)| *key == format!("remote.{name}.url")).map(|(_, url)| url.clone());
+    let url = if name.contains([':', HOLE]) { Some(name.into()) } else { in_call.or_else(configured) };
     if let Some(url) = url.filter(|url| is_remote(url) || url == "\0") {
         walk.connect(&url.into(), state);
         call.argv.iter().for_each(|argument| walk.send(argument));
