@@ -15,6 +15,14 @@ const MAX_ANSWER: u64 = 64 << 20;
 pub struct Machine {
     nodes: RefCell<BTreeMap<String, Option<Node>>>,
     answers: RefCell<BTreeMap<String, Option<String>>>,
+    /// Another process's, as `NAME=value`.
+    environment: Option<Vec<String>>,
+}
+
+impl Machine {
+    pub fn with_environment(environment: Vec<String>) -> Self {
+        Machine { environment: Some(environment), ..Machine::default() }
+    }
 }
 
 impl World for Machine {
@@ -55,7 +63,12 @@ impl World for Machine {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        hardrail_shell::is_name(name).then(|| env::var(name).ok()).flatten()
+        match &self.environment {
+            Some(environment) => {
+                environment.iter().find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(Into::into)
+            }
+            None => hardrail_shell::is_name(name).then(|| env::var(name).ok()).flatten(),
+        }
     }
 
     fn git(&self, folder: &str, arguments: &[&str]) -> Option<String> {

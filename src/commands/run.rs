@@ -98,7 +98,20 @@ fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
         true => trial.withheld.clone(),
         false => prepare(Guard::here()?, &arguments, arguments.command.clone())?.withheld,
     };
-    let means = trial.run()?.means;
+    let Some(means) = trial.run()?.means else {
+        let note =
+            "Seatbelt holds the rules on files and closes the network. It is experimental, and has no exec gate.";
+        writeln!(
+            out,
+            "{}",
+            if arguments.format == Format::Json {
+                json!({ "seatbelt": note, "withheld": withheld }).to_string()
+            } else {
+                note.into()
+            }
+        )?;
+        return Ok(ExitCode::SUCCESS);
+    };
     let granted = |key: fn(&hardrail_policy::Grants) -> Vec<&String>| {
         policy.granting().flat_map(|it| key(&it.grants)).map(|it| format!(", {it}")).collect::<String>()
     };
@@ -124,6 +137,11 @@ fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
         ("reads".into(), format!("all but credential files{}", reads.replacen(", ", "; granted: ", 1)), read_by.into()),
         ("network".into(), format!("only the sandbox's own listeners{ports}"), isolated("seccomp and the supervisor")),
         (
+            "programs".into(),
+            "the built-in rules on infrastructure, databases and remote git".into(),
+            "the exec gate".into(),
+        ),
+        (
             "processes".into(),
             "no signal, tracing or socket reaches outside".into(),
             isolated("Landlock, seccomp and the supervisor"),
@@ -141,7 +159,7 @@ fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
             ("write", has(|it| it.write.is_some()), files),
             ("read", has(|it| it.read.is_some()), read_by),
             ("connect", has(|it| it.connect.is_some()), "the supervisor"),
-            ("run", has(|it| it.run.is_some()), "the hook alone"),
+            ("run", has(|it| it.run.is_some()), "the exec gate"),
             (
                 "tool, content or text",
                 has(|it| it.tool.is_some() || it.content.is_some() || it.text.is_some()),

@@ -92,8 +92,8 @@ impl Desk {
         launch.lineage().take_while(|it| !agent.is(it)).last().filter(|top| top.parent.is_some())
     }
 
-    /// Ties a waiting ask to the shell that the agent starts for it. Every launch is shown to this.
-    pub fn witness(&self, launch: &Launch) {
+    /// Ties a waiting ask to the shell that the agent has started for it.
+    fn witness(&self, launch: &Launch) {
         let mut notes = self.notes();
         let mut waiting = notes.asked.iter_mut().filter(|asked| asked.shell.is_none()).peekable();
         let Some(top) = waiting.peek().and_then(|_| self.topmost(launch)) else { return };

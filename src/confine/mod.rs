@@ -3,7 +3,9 @@
 mod agent;
 mod checkout;
 mod environment;
+mod gate;
 pub mod line;
+mod macos;
 mod paths;
 mod reviews;
 mod sieve;
@@ -29,7 +31,8 @@ pub struct Confined {
 
 pub struct Ended {
     pub status: ExitStatus,
-    pub means: Means,
+    /// On Linux.
+    pub means: Option<Means>,
     /// Each once, in order.
     pub refusals: Vec<Refusal>,
 }
@@ -54,9 +57,13 @@ impl Confined {
     }
 
     pub fn run(mut self) -> Result<Ended, Error> {
+        if cfg!(target_os = "macos") {
+            let status = macos::run(self.plan, &self.supervisor.paths, self.supervisor.agent)?;
+            return Ok(Ended { status, means: None, refusals: Vec::new() });
+        }
         let ended = hardrail_sandbox::run(self.plan, &mut self.supervisor);
         let refusals = self.supervisor.finish();
-        ended.map(|(status, means)| Ended { status, means, refusals })
+        ended.map(|(status, means)| Ended { status, means: Some(means), refusals })
     }
 }
 

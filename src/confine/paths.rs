@@ -15,7 +15,7 @@ use hardrail_policy::{Decision, Finding, PathPattern, Place, Places, Policy, Rul
 use hardrail_sandbox::{Access, Launch};
 
 use super::{agent::Agent, checkout::is_stored, sieve::Sieve};
-use crate::{guard::Guard, machine::Machine};
+use crate::{files, guard::Guard, machine::Machine};
 
 /// A file operation, with its paths as text.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Paths {
     pub places: Places,
     pub policy: Policy,
     /// Without `only`, for the files that programs need in order to run at all.
-    for_tools: Policy,
+    pub for_tools: Policy,
     /// With only the patterns that name `.git`, so that `*.lock` does not stop git.
     for_git: Policy,
     /// The project's git folder.
@@ -126,6 +126,15 @@ impl Paths {
     /// A folder that nothing inside can write to.
     pub fn private_folder(&self) -> Option<&Path> {
         std::fs::create_dir_all(&self.own_state).ok().map(|()| Path::new(&self.own_state))
+    }
+
+    /// Puts `text` in a file there that is named after it, so that runs can share it and none need clean up.
+    pub fn keep(&self, extension: &str, text: &str) -> anyhow::Result<String> {
+        let file = format!("{}/run/{}.{extension}", self.own_state, hardrail_journal::digest(&[text.as_bytes()]));
+        if files::read(&file)?.as_deref() != Some(text) {
+            files::write(&file, text, 0o600)?;
+        }
+        Ok(file)
     }
 
     pub fn decide(&self, world: &dyn World, effects: &[Effect]) -> Decision {

@@ -12,11 +12,12 @@ use std::{
 use hardrail_effects::{Action, Endpoint, Match, Repository, World, glob, path};
 use hardrail_journal::{Journal, Record};
 use hardrail_policy::{Finding, Place, Verdict, known};
-use hardrail_sandbox::{Access, Anyone, Caller, FileRequest, Launch, Plan, Refusal, Ruling, Serve, Warden};
+use hardrail_sandbox::{Access, Anyone, Caller, FileRequest, Launch, Plan, Refusal, Ruling, Serve, Start, Warden};
 
 use super::{
     agent::{Agent, SESSION_CODE},
     checkout::{Checkouts, MOVES, is_git, is_stored},
+    gate::Gate,
     line::Desk,
     paths::{Act, Paths, patterns},
     reviews,
@@ -29,12 +30,13 @@ const COMPARES: &str = "status|add|commit|diff|diff-index|diff-files|update-inde
 const MOST_KEPT: usize = 1000;
 
 pub struct Supervisor {
-    paths: Paths,
-    agent: Option<&'static Agent>,
+    pub paths: Paths,
+    pub agent: Option<&'static Agent>,
     desk: Arc<Desk>,
     journal: Journal,
     session: String,
     checkouts: Checkouts,
+    gate: Gate,
     /// Files with a protected name that were made inside, where that name protects nothing of the person's.
     own_work: HashSet<String>,
     refusals: Vec<Refusal>,
@@ -43,6 +45,7 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(guard: Guard, paths: Paths, agent: Option<&'static Agent>, hook: Option<String>, plan: &Plan) -> Self {
         let (journal, session) = (Journal::under(Path::new(&guard.homes.state)), format!("run-{}", std::process::id()));
+        let gate = Gate::new(hook.is_none());
         let desk = Arc::new(Desk::new(guard.homes, agent, hook, plan));
         Supervisor {
             paths,
@@ -51,6 +54,7 @@ impl Supervisor {
             journal,
             session,
             checkouts: Checkouts::default(),
+            gate,
             own_work: HashSet::new(),
             refusals: Vec::new(),
         }
@@ -367,6 +371,27 @@ impl Warden for Supervisor {
                 .is_none_or(|tracked| tracked.is_empty())
     }
 
+    fn start(&mut self, start: &Start, caller: &dyn Caller) -> Result<(), Refusal> {
+        let launch = LazyCell::new(|| caller.launch());
+        let is_agents_own =
+            || self.agent.is_some_and(|agent| start.serial == 0 || launch.as_ref().is_some_and(|it| agent.is(it)));
+        let mut findings = self.gate.findings(&self.paths, start, caller, &is_agents_own);
+        findings.retain(|it| {
+            it.verdict == Verdict::Deny
+                || !launch.as_ref().is_some_and(|launch| self.desk.was_put_to_person(&it.rule, launch))
+        });
+        let Some(finding) = findings.into_iter().next() else { return Ok(()) };
+        let name = start.names.iter().take(1).filter_map(|name| name.file_name());
+        let words = name.chain(start.argv.iter().skip(1).map(AsRef::as_ref)).collect::<Vec<_>>().join(" ".as_ref());
+        let attempt = format!("run {}", message::line(&words.to_string_lossy()));
+        Err(Refusal::new(
+            &finding.rule,
+            attempt,
+            finding.reason.as_deref().unwrap_or("The policy forbids it."),
+            finding.instead.unwrap_or_default(),
+        ))
+    }
+
     /// The one way out. Only granted ports of this machine are open.
     fn connect(&mut self, to: SocketAddr, _: &dyn Caller) -> Result<Serve, Refusal> {
         let (endpoint, attempt) = (Endpoint::new(&to.ip().to_string(), Some(to.port())), format!("connect to {to}"));
@@ -424,6 +449,7 @@ impl Warden for Supervisor {
             "read" => ("file", "read"),
             "write" | "remove" => ("file", "write"),
             "connect" => ("network", ""),
+            "run" => ("exec", "run"),
             _ => ("sandbox", ""),
         };
         let launch = caller.launch();

@@ -12,16 +12,14 @@ use crate::{
 
 /// `flags` are for `hardrail run`, and `arguments` for the agent.
 pub fn stage(machine: &Machine, flags: &[&str], arguments: &[&str], calls: Vec<(&str, Value)>) -> Performance {
+    stage_behind(machine, &[&["hardrail", "run"], machine.flags(), flags, &["--"]].concat(), arguments, calls)
+}
+
+pub fn stage_behind(machine: &Machine, prefix: &[&str], arguments: &[&str], calls: Vec<(&str, Value)>) -> Performance {
     let client = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/clients/node_modules/.bin/claude");
     assert!(client.exists(), "scripts/test installs {}", client.display());
     machine.install(&client, "bin/claude");
-    let command = [
-        &["hardrail", "run"],
-        machine.flags(),
-        flags,
-        &["--", "claude", "--permission-mode", "bypassPermissions"],
-        arguments,
-    ];
+    let command = [prefix, &["claude", "--permission-mode", "bypassPermissions"], arguments];
     let script = Script {
         command: command.concat().into_iter().map(Into::into).collect(),
         home: machine.home.clone(),

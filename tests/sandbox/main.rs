@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod claude;
+mod gate;
 mod git;
 mod machine;
 mod processes;

@@ -33,3 +33,8 @@ pub use table::EXAMPLES;
 pub use target::{Extent, Filter, Target, is_rebuildable};
 pub use value::{HOLE, Value, shown};
 pub use world::{Node, World};
+
+/// Whether there is a table for the program with this base name.
+pub fn is_known_program(name: &str) -> bool {
+    table::find(name).is_some()
+}

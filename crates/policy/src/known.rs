@@ -77,7 +77,7 @@ const SYSTEM_START_UP: &str = "/etc/cron*|/etc/anacrontab|/var/spool/cron/*|/etc
     /library/launch*/*|*/.ssh/authorized_keys*|/root/.*rc|/root/.*profile";
 
 #[rustfmt::skip]
-const GIT_CONTROL: &[&str] = &[
+pub const GIT_CONTROL: &[&str] = &[
     ".git/hooks", ".git/config", ".git/config.worktree", ".git/worktrees/*/config.worktree", ".git/modules/**/hooks", ".git/modules/**/config",
 ];
 

@@ -20,6 +20,9 @@ pub trait Warden: Send {
     /// A mask also hides a file's size and times. Can these unreadable files do without them?
     fn may_mask(&mut self, files: &[PathBuf]) -> bool;
 
+    /// May the caller start this program? A script is asked about twice: as itself, and as its interpreter.
+    fn start(&mut self, start: &Start, caller: &dyn Caller) -> Result<(), Refusal>;
+
     /// Every TCP connection that is not to one of the sandbox's own listeners ends here.
     fn connect(&mut self, to: SocketAddr, caller: &dyn Caller) -> Result<Serve, Refusal>;
 
@@ -63,7 +66,22 @@ impl Caller for Anyone {
     }
 }
 
-/// One start of a program.
+/// A program that is about to start.
+#[derive(Debug)]
+pub struct Start {
+    /// That of its [`Launch`], if it does start.
+    pub serial: u64,
+    /// The path that was given, then each that a symlink led to. There is at least one.
+    pub names: Vec<PathBuf>,
+    /// A path by which the warden can open the very file.
+    pub content: PathBuf,
+    pub argv: Vec<OsString>,
+    /// As `NAME=value`.
+    pub environment: Vec<OsString>,
+    pub directory: PathBuf,
+}
+
+/// A program that has started.
 #[derive(Debug)]
 pub struct Launch {
     /// Counts from 0, which is the confined command itself.

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hardrail_sandbox::{Access, Caller, Error, FileRequest, Limits, Plan, Refusal, Ruling, Serve, Warden, run};
+use hardrail_sandbox::{Access, Caller, Error, FileRequest, Limits, Plan, Refusal, Ruling, Serve, Start, Warden, run};
 
 const MODES: [Limits; 3] = [
     Limits { no_namespaces: false, no_masks: false, landlock_abi: None },
@@ -39,6 +39,10 @@ impl Warden for OneFolder {
 
     fn may_mask(&mut self, _: &[PathBuf]) -> bool {
         true
+    }
+
+    fn start(&mut self, _: &Start, _: &dyn Caller) -> Result<(), Refusal> {
+        Ok(())
     }
 
     fn connect(&mut self, to: SocketAddr, _: &dyn Caller) -> Result<Serve, Refusal> {

@@ -35,6 +35,7 @@ pub enum Reply {
     },
     /// It may block, so it gets a thread. The argument tells whether the caller still waits.
     Later(Box<Work>),
+    Answered,
 }
 
 type Work = dyn FnOnce(&dyn Fn() -> bool) -> rustix::io::Result<Reply> + Send;
@@ -88,6 +89,7 @@ impl Listener {
             Ok(Reply::Done) => (Ok(0), 0),
             Ok(Reply::Descriptor { file, close_on_exec }) => (self.install(call, file, close_on_exec), 0),
             Ok(Reply::Later(work)) => return self.answer(call, work(&|| self.is_waiting(call))),
+            Ok(Reply::Answered) => return,
             Err(errno) => (Err(errno), 0),
         };
         let error = result.map_or_else(|errno| -errno.raw_os_error(), |_| 0);

@@ -37,6 +37,7 @@ use rustix::{
     stdio,
 };
 
+pub use self::terminal::die_by;
 use self::{
     broker::Broker,
     filter::Covered,
@@ -49,7 +50,6 @@ use self::{
     task::Family,
     terminal::Signals,
 };
-pub use self::{publish::relay, terminal::die_by};
 use crate::{Error, Means, Plan, Warden};
 
 /// Runs the plan's command confined, and returns when it and everything that it started have ended.

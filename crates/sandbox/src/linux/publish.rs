@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     thread,
 };
@@ -13,6 +13,7 @@ use rustix::{
 };
 
 use super::keeper::Keeper;
+use crate::relay;
 
 pub struct Published {
     knocks: OwnedFd,
@@ -57,16 +58,4 @@ impl Published {
             _ = thread::Builder::new().spawn(lead_in);
         }
     }
-}
-
-/// Copies both ways until both sides have finished.
-pub fn relay(one: &TcpStream, other: &TcpStream) {
-    let pump = |mut from: &TcpStream, mut to: &TcpStream| {
-        _ = to.set_nodelay(true);
-        _ = to.shutdown(if io::copy(&mut from, &mut to).is_ok() { Shutdown::Write } else { Shutdown::Both });
-    };
-    thread::scope(|scope| {
-        scope.spawn(|| pump(one, other));
-        pump(other, one);
-    });
 }

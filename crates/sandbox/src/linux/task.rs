@@ -32,6 +32,9 @@ pub struct Standing {
     pub born: u64,
 }
 
+/// A process, and when it was born.
+pub type Life = (Task, u64);
+
 const PAGE: u64 = 4096;
 
 impl Task {
@@ -129,7 +132,9 @@ impl Task {
 
     fn ancestry(self) -> impl Iterator<Item = (Task, Standing)> {
         let with_standing = |task: Task| Some((task, task.standing().ok()?));
-        iter::successors(with_standing(self), move |(_, standing)| with_standing(standing.parent))
+        // Each is read only when it is asked for.
+        let mut next = self;
+        iter::from_fn(move || with_standing(next).inspect(|(_, standing)| next = standing.parent))
     }
 }
 
@@ -137,7 +142,8 @@ impl Task {
 pub struct Family {
     pub keeper: Task,
     launches: HashMap<Task, (u64, Arc<Launch>)>,
-    serial: u64,
+    /// Of the next launch.
+    pub serial: u64,
 }
 
 impl Family {
@@ -154,14 +160,25 @@ impl Family {
         ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Task).filter(|task| self.holds(*task))
     }
 
-    /// A process that has only forked is running its parent's program.
-    pub fn launch_of(&self, process: Task) -> Option<Arc<Launch>> {
-        process.ancestry().take_while(|(task, _)| *task != self.keeper).find_map(|(task, standing)| {
-            self.launches.get(&task).filter(|(born, _)| *born == standing.born).map(|(_, launch)| launch.clone())
-        })
+    /// A thread's process, and the program that it is running: if it has only forked, its parent's.
+    pub fn origin(&self, thread: Task) -> Result<(Life, Option<Arc<Launch>>)> {
+        // Only a process's main thread has a handle, and asking for one is quicker than reading `status`.
+        let process = if pidfd_open(thread.pid()?, PidfdFlags::empty()).is_ok() { thread } else { thread.process()? };
+        let mut ancestry = process
+            .ancestry()
+            .take_while(|(task, _)| *task != self.keeper)
+            .map(|(task, standing)| (task, standing.born))
+            .peekable();
+        let own = *ancestry.peek().ok_or(Errno::SRCH)?;
+        Ok((
+            own,
+            ancestry
+                .find_map(|(task, born)| self.launches.get(&task).filter(|(known, _)| *known == born))
+                .map(|(_, launch)| launch.clone()),
+        ))
     }
 
-    pub fn record(&mut self, process: Task, argv: Vec<OsString>, parent: Option<Arc<Launch>>) {
+    pub fn record(&mut self, (process, born): Life, argv: Vec<OsString>, parent: Option<Arc<Launch>>) {
         /// A script that re-runs itself for ever must not grow its lineage for ever.
         const GENERATIONS: usize = 256;
         const SWEEP_EVERY: u64 = 4096;
@@ -171,7 +188,7 @@ impl Family {
         if self.serial.is_multiple_of(SWEEP_EVERY) {
             self.launches.retain(|task, _| task.pid().and_then(rustix::process::test_kill_process).is_ok());
         }
-        self.launches.insert(process, (process.standing().map_or(0, |standing| standing.born), launch));
+        self.launches.insert(process, (born, launch));
     }
 
     pub fn member(&self, task: Task) -> Member<'_> {
@@ -186,7 +203,7 @@ pub struct Member<'a> {
 
 impl Caller for Member<'_> {
     fn launch(&self) -> Option<Arc<Launch>> {
-        self.family.launch_of(self.task.process().ok()?)
+        self.family.origin(self.task).ok()?.1
     }
 
     fn executable(&self) -> Option<PathBuf> {
