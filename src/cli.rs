@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{explain, hook, init, rules, run, stage, uninstall};
+use crate::commands::{approve, doctor, explain, hook, init, log, rules, run, stage, sync, trust, uninstall};
 
 #[derive(Parser)]
 #[command(version, about, after_help = "Example:\n  hardrail init\n  hardrail explain 'rm -rf ~'")]
@@ -18,14 +18,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Arguments),
+    Sync(sync::Arguments),
+    Doctor(doctor::Arguments),
     Explain(explain::Arguments),
+    Trust(trust::Arguments),
+    Approve(approve::Arguments),
+    Log(Box<log::Arguments>),
     Run(run::Arguments),
     Rules(rules::Arguments),
     Uninstall(uninstall::Arguments),
     /// Judge one tool call, given as JSON on stdin. Agents call this
     #[command(after_help = "Example:\n  hardrail hook claude < call.json")]
     Hook {
-        /// The agent that is calling: claude
+        /// The agent that is calling: claude, codex, gemini, copilot, opencode or cursor
         #[arg(required = true, allow_hyphen_values = true)]
         agent: Vec<String>,
     },
@@ -57,6 +62,11 @@ pub fn run() -> ExitCode {
             Ok(status) => return status,
             Err(error) => Err(error),
         },
+        Command::Sync(arguments) => sync::run(&arguments, out),
+        Command::Doctor(arguments) => doctor::run(&arguments, out),
+        Command::Trust(arguments) => trust::run(&arguments, out),
+        Command::Approve(arguments) => approve::run(&arguments, out),
+        Command::Log(arguments) => log::run(&arguments, out),
         Command::Rules(arguments) => rules::run(&arguments, out),
         Command::Uninstall(arguments) => uninstall::run(&arguments, out),
         Command::Hook { agent } => return hook::run(&agent),

@@ -1,6 +1,8 @@
 //! Where the person's files are. The wiring pins these, since a repository's settings can set the hook's environment.
 
 use anyhow::{Context, Result, bail};
+use hardrail_agents::Agent;
+use hardrail_effects::path;
 
 #[derive(Clone, Debug)]
 pub struct Homes {
@@ -31,6 +33,18 @@ impl Homes {
             claude: claude.or_else(|| variable("CLAUDE_CONFIG_DIR")).unwrap_or_else(|| format!("{home}/.claude")),
             home,
         })
+    }
+
+    /// Where `agent` keeps its configuration, by this process's environment.
+    pub fn of(&self, agent: &Agent) -> String {
+        let [variable, default, below] = agent.home;
+        let moved = std::env::var(variable).ok().filter(|path| path.starts_with('/'));
+        path::normal(&path::join(&moved.unwrap_or_else(|| path::join(&self.home, default)), below))
+    }
+
+    /// The script that `agent` is wired to.
+    pub fn launcher(&self, agent: &Agent) -> String {
+        format!("{}/hook-{}", self.state, agent.name)
     }
 
     pub fn pins(&self) -> Vec<&str> {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod approvals;
 mod cli;
 mod commands;
 mod confine;
@@ -8,7 +9,11 @@ mod guard;
 mod homes;
 mod machine;
 mod message;
+mod record;
 mod scopes;
+mod setup;
+mod state;
+mod trust;
 
 use std::process::ExitCode;
 

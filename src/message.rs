@@ -9,14 +9,22 @@ const MAX_LINE: usize = 400;
 pub fn line(text: &str) -> String {
     let masked = hardrail_secrets::mask(&text[..text.floor_char_boundary(16 * MAX_LINE)]);
     let cut = masked.floor_char_boundary(MAX_LINE);
+    visible(&masked[..cut]) + if cut < masked.len() { "…" } else { "" }
+}
+
+/// All of `text`, with the characters spelled out that a terminal would obey or not show.
+pub fn visible(text: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    let shown: String = masked[..cut]
-        .chars()
-        .map(|c| if is_hidden(c) { c.escape_default().collect() } else { c.to_string() })
-        .collect();
-    shown + if cut < masked.len() { "…" } else { "" }
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
+        if is_hidden(c) {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
+        shown
+    })
 }
 
 /// What the call would do, and in which script.

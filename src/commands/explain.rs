@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::Result;
 use hardrail_agents::Call;
 use hardrail_effects::{Action, Step};
-use hardrail_policy::{Decision, Grants, Verdict};
+use hardrail_policy::{Decision, Verdict};
 use serde_json::json;
 
 use crate::cli::{Format, Outcome};
@@ -41,19 +41,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
         .map(|effect| message::line(&effect.action.to_string()))
         .filter(|line| seen.insert(line.clone()))
         .collect();
-    let mut notes = Vec::new();
-    for scoped in &guard.policy.files {
-        notes.extend(
-            scoped
-                .file
-                .unenforced()
-                .iter()
-                .map(|table| format!("{table} in {} is not enforced by this version", scoped.path)),
-        );
-        if scoped.grants == Grants::default() && scoped.file.granted() != Grants::default() {
-            notes.push(format!("the grants in {} do not apply: the project is not trusted", scoped.path));
-        }
-    }
+    let notes = super::sync::notes(&guard);
     if arguments.format == Format::Json {
         let findings = decision.findings.iter().map(|finding| {
             let mut fields = json!(finding);

@@ -4,52 +4,207 @@ use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use hardrail_agents::{Answer, claude};
-use hardrail_policy::Verdict;
+use hardrail_agents::{Agent, Answer, Message, Reply, Request, claude};
+use hardrail_effects::{Step, path};
+use hardrail_journal::{Event, Journal, Record};
+use hardrail_policy::{Decision, Verdict};
 use hardrail_sandbox::watchdog;
 
-use crate::{confine::line, guard::Guard, homes::Homes, message};
+use crate::approvals::{Approvals, Held, Question};
+use crate::{confine::line, guard::Guard, homes::Homes, message, record, setup};
 
 const MAX_PAYLOAD: u64 = 64 << 20;
 const SECONDS_FOR_INPUT: u32 = 5;
 const SECONDS_TO_DECIDE: u32 = 15;
 
+/// What is known so far, which a failure is answered and recorded with.
+struct Hook<'a> {
+    agent: &'static Agent,
+    /// Where the agent was started, and where it keeps its configuration.
+    start: Option<&'a str>,
+    agent_home: Option<&'a str>,
+    journal: Option<Journal>,
+    record: Record<'a>,
+}
+
 pub fn run(arguments: &[String]) -> ExitCode {
     watchdog::arm(SECONDS_FOR_INPUT);
     // A build that unwinds would otherwise exit with 101, which agents take for a pass.
-    let answer = std::panic::catch_unwind(|| answer(arguments)).unwrap_or_else(|_| std::process::abort());
-    let answer = answer.unwrap_or_else(|error| {
-        claude::answer(
-            Verdict::Deny,
-            &format!("Hardrail refused this call: {error:#}\nTell the user, who must put this right."),
-        )
+    let answer = std::panic::catch_unwind(|| {
+        let record = Record { layer: "hook".into(), ..Record::default() };
+        let mut hook = Hook { agent: &claude::AGENT, start: None, agent_home: None, journal: None, record };
+        hook.answer(arguments).unwrap_or_else(|error| hook.fail(&error))
     });
+    let answer = answer.unwrap_or_else(|_| std::process::abort());
     let told = io::stderr().write_all(answer.stderr.as_bytes()).and(io::stdout().write_all(answer.stdout.as_bytes()));
     ExitCode::from(if told.is_ok() { answer.status } else { 2 })
 }
 
-fn answer(arguments: &[String]) -> Result<Answer> {
-    let Some(("claude", pins)) = arguments.split_first().map(|(agent, pins)| (agent.as_str(), pins)) else {
-        bail!("the hook was not told a known agent; write `hardrail hook claude`");
-    };
-    let mut payload = Vec::with_capacity(4096);
-    io::stdin().take(MAX_PAYLOAD + 1).read_to_end(&mut payload).context("stdin cannot be read")?;
-    if payload.len() as u64 > MAX_PAYLOAD {
-        bail!("the call is larger than {} MB", MAX_PAYLOAD >> 20);
+impl<'a> Hook<'a> {
+    fn answer(&mut self, arguments: &'a [String]) -> Result<Answer> {
+        let homes = self.read_arguments(arguments)?;
+        let mut payload = Vec::with_capacity(4096);
+        io::stdin().take(MAX_PAYLOAD + 1).read_to_end(&mut payload).context("stdin cannot be read")?;
+        if payload.len() as u64 > MAX_PAYLOAD {
+            bail!("the call is larger than {} MB", MAX_PAYLOAD >> 20);
+        }
+        watchdog::input_arrived(SECONDS_TO_DECIDE);
+        if let Some(answer) = line::hand_over(self.agent.name, &payload)? {
+            return Ok(answer);
+        }
+        let mut message = Message::read(self.agent, &payload)?;
+        self.agent = message.agent;
+        let record = &mut self.record;
+        (record.agent, record.id) = (self.agent.name.into(), std::mem::take(&mut message.id).into());
+        (record.session, record.subagent) =
+            (std::mem::take(&mut message.session).into(), std::mem::take(&mut message.subagent).into());
+        record.subagent_type = message.agent_type.clone().unwrap_or_default().into();
+        let reply = match message.event {
+            Some(Event::Decision) => self.judge(homes, message)?,
+            Some(event) => self.note(&homes, event, message),
+            None => Reply::default(),
+        };
+        Ok(self.agent.answer(&reply))
     }
-    watchdog::input_arrived(SECONDS_TO_DECIDE);
-    if let Some(answer) = line::hand_over("claude", &payload)? {
-        return Ok(answer);
+
+    fn read_arguments(&mut self, arguments: &'a [String]) -> Result<Homes> {
+        let Some((agent, flags)) = arguments.split_first().and_then(|(name, flags)| Some((Agent::named(name)?, flags)))
+        else {
+            bail!(
+                "the hook was not told a known agent; write `hardrail hook claude`, or codex, gemini, copilot, opencode or cursor"
+            );
+        };
+        (self.agent, self.record.agent) = (agent, agent.name.into());
+        let (mut pins, mut records) = (Vec::new(), true);
+        for pair in flags.chunks(2) {
+            match (pair[0].as_str(), pair.get(1).map(String::as_str)) {
+                ("--start", start @ Some(_)) => self.start = start,
+                ("--agent-home", home @ Some(_)) => self.agent_home = home,
+                ("--journal", Some("off")) => records = false,
+                _ => pins.extend_from_slice(pair),
+            }
+        }
+        let homes = Homes::find(&pins)?;
+        self.journal = records.then(|| Journal::under(homes.state.as_ref()));
+        Ok(homes)
     }
-    let Some(call) = claude::read(&payload)? else { return Ok(Answer::default()) };
-    let start = std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|start| start.starts_with('/'));
-    let mut guard = Guard::open(Homes::find(pins)?, start.as_ref().unwrap_or(&call.cwd), &call.cwd)?;
-    let (effects, decision) = guard.judge(&call);
-    let answer = match decision.verdict() {
-        Verdict::Pass => Answer::default(),
-        verdict => claude::answer(verdict, &message::refusal(&decision, call.command())),
-    };
-    // The process is about to end, and freeing takes time.
-    std::mem::forget((guard, effects));
-    Ok(answer)
+
+    fn judge(&mut self, homes: Homes, mut message: Message) -> Result<Reply> {
+        let is_claude = self.agent.name == claude::AGENT.name;
+        let by_variable = || is_claude.then(|| std::env::var("CLAUDE_PROJECT_DIR").ok())?;
+        let start =
+            self.start.map(String::from).or_else(by_variable).or(message.start.take()).filter(|it| it.starts_with('/'));
+        let start = start
+            .or_else(|| message.cwd().map(String::from))
+            .or_else(|| (!is_claude).then(|| crate::guard::current_folder().ok())?);
+        let mut request = message.request(start.as_deref())?;
+        self.describe(&request);
+        let cwd = request.call.cwd.clone();
+        let start = start.unwrap_or_else(|| cwd.clone());
+        let mut guard = Guard::open(homes, &start, &cwd)?;
+        if let Some(home) = self.agent_home {
+            guard
+                .places
+                .guarded
+                .extend(self.agent.guarded.iter().map(|name| path::real(&guard.machine, &path::join(home, name))));
+        }
+        let (effects, decision) = guard.judge_request(&mut request);
+
+        let mut reply = Reply { verdict: decision.verdict(), ..Reply::default() };
+        if reply.verdict != Verdict::Pass {
+            reply.message = message::refusal(&decision, request.call.command());
+            self.record.rule = decision.findings[0].rule.clone().into();
+        }
+        if reply.verdict == Verdict::Ask {
+            self.ask(&guard, &request, &decision, &message, &mut reply);
+        }
+        let record = &mut self.record;
+        (record.verdict, record.effects) =
+            (Some(record::verdict(reply.verdict)), record::effects(&effects, &decision, &request.subject));
+        (record.project, record.policy) =
+            (if start == cwd { String::new() } else { start }.into(), guard.origin.digest.clone().into());
+        record.cwd = cwd.into();
+        if let Some(broken) = &guard.origin.broken {
+            reply.notice = Some(format!("Hardrail: {broken}"));
+        }
+        if let Err(error) = self.append() {
+            if guard.policy.files.iter().any(|it| it.file.journal.required) {
+                bail!("the policy requires a record, and it cannot be written to {error}");
+            }
+            reply.notice = Some(format!("Hardrail judged this call, but cannot write to {error}"));
+        }
+        // The process is about to end, and freeing takes time.
+        std::mem::forget((guard, effects, request));
+        Ok(reply)
+    }
+
+    /// Lets through what a person has approved. Where there may be nobody to prompt, it gives the call a code.
+    #[cold]
+    fn ask(&mut self, guard: &Guard, request: &Request, decision: &Decision, message: &Message, reply: &mut Reply) {
+        let (approvals, call) = (Approvals::under(&guard.homes.state), exact(request));
+        let (agent, project, cwd) = (self.agent.name, guard.root(), request.call.cwd.as_str());
+        let held = Held::new(&Question { agent, project, cwd, tool: &request.tool, call: &call, decision });
+        if approvals.take(&held, &message.attempt) {
+            self.record.detail = format!("approved as {}", held.code).into();
+            return *reply = Reply::default();
+        }
+        let is_headless = || std::env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|it| it.starts_with("sdk"));
+        if agent == claude::AGENT.name && !message.never_asks && !is_headless() {
+            return;
+        }
+        let opening = if self.agent.prompts { "If nobody can be asked here, tell" } else { "It has not run. Tell" };
+        reply.message += &match approvals.hold(&held) {
+            Ok(()) => format!(
+                "\n{opening} the user to run `hardrail approve {}` in a terminal; then repeat this exact call.",
+                held.code
+            ),
+            Err(error) => format!("\nIt cannot be approved by a code: {error:#}"),
+        };
+        (self.record.code, reply.has_code) = (held.code.into(), true);
+    }
+
+    /// Records an event that is not judged. Nothing that goes wrong here may hold the agent up.
+    fn note(&mut self, homes: &Homes, event: Event, mut message: Message) -> Reply {
+        self.record.event = event;
+        self.record.cwd = message.cwd().unwrap_or_default().to_owned().into();
+        if let Ok(request) = message.request(Some("/")) {
+            self.describe(&request);
+        }
+        let restored = if event == Event::TurnEnd { setup::restore_asks(homes) } else { Ok(()) };
+        let failure = self.append().err().map(|error| format!("cannot write to {error}"));
+        let failure = failure.or(restored.err().map(|error| format!("cannot render the ask rules again: {error:#}")));
+        Reply { notice: failure.map(|failure| format!("Hardrail {failure}")), ..Reply::default() }
+    }
+
+    fn describe(&mut self, request: &Request) {
+        let subject = &request.subject[..request.subject.floor_char_boundary(16 << 10)];
+        (self.record.tool, self.record.action) = (request.tool.clone().into(), request.action.into());
+        self.record.call = subject.to_owned().into();
+    }
+
+    fn append(&mut self) -> Result<(), hardrail_journal::Error> {
+        self.journal.as_ref().map_or(Ok(()), |journal| journal.append(std::mem::take(&mut self.record)))
+    }
+
+    #[cold]
+    fn fail(&mut self, error: &anyhow::Error) -> Answer {
+        let cause = format!("{error:#}");
+        (self.record.event, self.record.verdict, self.record.layer) = (Event::Error, None, "hook".into());
+        self.record.detail = cause.clone().into();
+        // The refusal says what is wrong, also if this fails.
+        self.append().ok();
+        let message = format!("Hardrail refused this call: {cause}\nTell the user, who must put this right.");
+        let answer = self.agent.answer(&Reply { verdict: Verdict::Deny, message, ..Reply::default() });
+        Answer { stderr: if answer.stderr.is_empty() { cause + "\n" } else { answer.stderr }, ..answer }
+    }
+}
+
+/// The call with what it would write, and without remarks that a retry may word differently.
+fn exact(request: &Request) -> String {
+    let written = request.call.steps.iter().filter_map(|step| match step {
+        Step::Write { path, content } => Some(format!("\n--- all of {path} becomes:\n{content}")),
+        Step::Edit { path, old, new } => Some(format!("\n--- in {path}, this:\n{old}\n--- becomes:\n{new}")),
+        _ => None,
+    });
+    written.fold(request.subject.clone(), |call, text| call + &text)
 }

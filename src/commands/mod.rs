@@ -1,9 +1,14 @@
 //! One thin file for each command.
 
+pub mod approve;
+pub mod doctor;
 pub mod explain;
 pub mod hook;
 pub mod init;
+pub mod log;
 pub mod rules;
 pub mod run;
 pub mod stage;
+pub mod sync;
+pub mod trust;
 pub mod uninstall;

@@ -2,19 +2,24 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
-use hardrail_agents::{Settings, claude};
-use hardrail_effects::{Repository, path};
+use anyhow::Result;
+use hardrail_agents::edit::{Entry, Kind, Owned, Part};
+use hardrail_agents::{AGENTS, Plan, Reach, Site};
+use hardrail_effects::{Repository, World, path};
 use hardrail_policy::Places;
 
-use super::init::{STARTER, Wiring};
+use super::init::STARTER;
 use crate::cli::{Outcome, confirm};
-use crate::{files, guard::current_folder, homes::Homes, machine::Machine, scopes::PROJECT_FILE};
+use crate::setup::{Book, Edits, TEAM_FILE};
+use crate::{files, guard::current_folder, homes::Homes, machine::Machine, scopes::PROJECT_FILE, state};
 
-/// Take out what `init` put in. Rules that you wrote stay
+/// Take out what `init` and `sync` put in. Rules that you wrote, and the journal, stay
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hardrail uninstall --yes")]
 pub struct Arguments {
+    /// Also take Hardrail out of this project's committed settings
+    #[arg(long)]
+    team: bool,
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
@@ -22,41 +27,87 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     // The policy is not loaded: a broken one must not stand in the way.
-    let (homes, machine) = (Homes::find(&[])?, Machine::default());
-    let wiring = Wiring::of(&homes);
-    let present = files::read(&wiring.settings)?;
-    let restored = match (&present, wiring.read_receipt()?) {
-        (Some(text), Some(receipt)) if *text == receipt.after && receipt.before.is_none() => None,
-        (Some(text), receipt) => {
-            let text = receipt
-                .filter(|receipt| receipt.after == *text)
-                .and_then(|receipt| receipt.before)
-                .unwrap_or(text.clone());
-            let unwire =
-                || Settings::parse(&text).and_then(|settings| claude::unwire(&settings).map(|()| settings.text()));
-            Some(if text.contains("hardrail") {
-                unwire().with_context(|| format!("{} was left as it is", wiring.settings))?
-            } else {
-                text
-            })
-        }
-        (None, _) => None,
-    };
-    confirm(&format!("Take the hook out of {}?", wiring.settings), arguments.yes)?;
-    match restored {
-        _ if restored == present => writeln!(out, "The hook was not in {}.", wiring.settings)?,
-        Some(text) => files::write(&wiring.settings, &text, 0o600)
-            .and_then(|()| Ok(writeln!(out, "Took the hook out of {}.", wiring.settings)?))?,
-        None => files::remove(&path::real(&machine, &wiring.settings), &homes.home)
-            .and_then(|()| Ok(writeln!(out, "Removed {}.", wiring.settings)?))?,
+    let (homes, machine, cwd) = (Homes::find(&[])?, Machine::default(), current_folder()?);
+    let project = Places::new(&machine, &homes.home, &cwd).project;
+    let shared = path::ancestors(&cwd).find(|folder| machine.node(&path::join(folder, TEAM_FILE)).is_some());
+    let plan = || plan(&homes, &project, shared.filter(|_| arguments.team));
+    let preview = plan()?;
+    preview.outcome()?;
+    let files: Vec<_> = preview.changed().into_iter().map(|(file, _)| file).collect();
+    confirm(&format!("This takes Hardrail out of:\n  {}\nGo ahead?", files.join("\n  ")), arguments.yes)?;
+
+    let lock = state::lock(&homes.state)?;
+    let mut edits = plan()?;
+    edits.commit(&[&project, &homes.home])?;
+    edits.outcome()?;
+    for (file, is_gone) in edits.changed() {
+        writeln!(out, "{} {file}", if is_gone { "Removed" } else { "Took Hardrail out of" })?;
     }
-    files::remove(&wiring.launcher, &homes.home).and(files::remove(&wiring.receipt, &homes.home))?;
-    let project = Places::new(&machine, &homes.home, &current_folder()?).project;
+    for folder in ["trust", "approvals", "rendered", "run"] {
+        std::fs::remove_dir_all(path::join(&homes.state, folder)).ok();
+    }
+    drop(lock);
+    path::ancestors(&homes.state)
+        .take_while(|folder| *folder != homes.home)
+        .find(|folder| std::fs::remove_dir(folder).is_err_and(|it| it.kind() != std::io::ErrorKind::NotFound));
+
     let policy = path::join(&project, PROJECT_FILE);
     let is_untouched = std::fs::read(&policy).is_ok_and(|bytes| bytes == STARTER.as_bytes());
     if is_untouched && !Repository::holding(&machine, &project).is_some_and(|it| it.tracks(&policy)) {
         files::remove(&policy, &project)?;
         writeln!(out, "Removed {policy}, which held no rule.")?;
     }
+    if shared.is_some() && !arguments.team {
+        writeln!(out, "This project's committed settings still call Hardrail; --team takes it out of those.")?;
+    }
     Ok(Outcome::Fine)
+}
+
+fn plan(homes: &Homes, project: &str, team: Option<&str>) -> Result<Edits> {
+    let (machine, folder) = (Machine::default(), path::join(&homes.state, "rendered"));
+    let mut user = Book::user(&homes.state)?;
+    // A hook is recognised without a ledger, so it can be taken out when the state is lost.
+    for agent in AGENTS {
+        let (config, launcher, mut plan) = (homes.of(agent), homes.launcher(agent), Plan::default());
+        let site = Site {
+            world: &machine,
+            reach: Reach::User,
+            home: &homes.home,
+            config: &config,
+            project,
+            start: project,
+            launcher: &launcher,
+        };
+        agent.wire(&site, &mut plan);
+        for (file, mut part) in plan
+            .files
+            .into_iter()
+            .filter(|(file, _)| machine.read(file).is_some_and(|text| text.contains("/hardrail/hook-")))
+        {
+            if let Part::Entries(entries) = &mut part {
+                entries.retain(|entry: &Entry| entry.kind == Kind::Hook);
+            }
+            user.ledger.files.entry(file).or_insert(Owned { part, made: Vec::new(), layout: None });
+        }
+    }
+    let names = machine
+        .list(&folder)
+        .into_iter()
+        .map(|(name, _)| name)
+        .filter(|name| !["user.json", "lifted.json"].contains(&name.as_str()));
+    let books = names.map(|name| Book::open(path::join(&folder, &name))).chain([Ok(user)]).chain(team.map(Book::team));
+    let mut edits = Edits::default();
+    for book in books {
+        let (old, mut new) = book.map(|book| (book.clone(), book))?;
+        new.ledger.agents.clear();
+        // Another project's instruction file is that project's business.
+        edits.update(
+            &old,
+            new,
+            &Default::default(),
+            |file| file.ends_with(".md") && !path::within(project, file),
+            false,
+        );
+    }
+    Ok(edits)
 }

@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use hardrail_agents::{Settings, claude};
+use hardrail_agents::claude;
 use hardrail_effects::{Endpoint, glob, path};
 use hardrail_sandbox::Launch;
 use serde_json::{Value, json};
 
-use crate::{commands::init::Wiring, files, guard, homes::Homes};
+use crate::{files, guard, homes::Homes};
 
 pub struct Agent {
     pub name: &'static str,
@@ -101,7 +101,7 @@ impl Agent {
             return Ok(None);
         }
         // The same handler in two settings files runs once.
-        let wired = Some(Wiring::of(homes).launcher).filter(|launcher| std::path::Path::new(launcher).is_file());
+        let wired = Some(homes.launcher(&claude::AGENT)).filter(|launcher| std::path::Path::new(launcher).is_file());
         let hook = pin_hook.then(|| wired.map_or_else(guard::binary, Ok)).transpose()?;
         let text = claude_settings(take_settings(argv)?, hook.as_deref())?;
         // In Hardrail's state, where nothing inside can change it.
@@ -133,19 +133,8 @@ fn take_settings(argv: &mut Vec<OsString>) -> Result<Option<String>> {
 
 /// These outrank every settings file but the managed one, and are not read again during a session.
 fn claude_settings(given: Option<String>, hook: Option<&str>) -> Result<String> {
-    let settings = Settings::parse(given.as_deref().unwrap_or("{}")).context("--settings is not valid")?;
-    hook.map(|hook| claude::wire(&settings, hook)).transpose()?;
-    let Value::Object(mut settings) = settings.value() else { anyhow::bail!("--settings is not an object") };
-    // After a failure, the hook tells the model what the sandbox refused.
-    if let Some(Value::Object(events)) = settings.get_mut("hooks").filter(|_| hook.is_some()) {
-        let ours = events.get("PreToolUse").and_then(|groups| groups.as_array()?.last().cloned());
-        let groups = events.entry("PostToolUseFailure").or_insert(json!([])).as_array_mut();
-        groups
-            .zip(ours)
-            .filter(|(groups, ours)| !groups.contains(ours))
-            .into_iter()
-            .for_each(|(groups, ours)| groups.push(ours));
-    }
+    let settings = claude::pinned(given.as_deref().unwrap_or("{}"), hook).context("--settings is not valid")?;
+    let Value::Object(mut settings) = settings else { anyhow::bail!("--settings is not an object") };
     settings.insert("sandbox".into(), json!({ "enabled": false }));
     settings.extend(hook.map(|_| ("disableAllHooks".into(), false.into())));
     Ok(Value::Object(settings).to_string())

@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hardrail_agents::{Answer, claude};
+use hardrail_agents::{Answer, Message, claude};
 use hardrail_policy::Verdict;
 use hardrail_sandbox::{Caller, Launch, Plan, Refusal, SUPERVISOR};
 use serde_json::{Value, json};
@@ -138,6 +138,7 @@ impl Desk {
         let mut hook = Command::new(crate::guard::binary()?);
         hook.args(["hook", agent])
             .args(self.homes.pins())
+            .args(["--start".as_ref(), self.directory.as_os_str()])
             .current_dir(&self.directory)
             .env_clear()
             .envs(self.environment.iter().cloned());
@@ -177,7 +178,8 @@ impl Desk {
                         .to_string();
             }
         }
-        if let Some(call) = claude::read(payload).ok().flatten().filter(|_| status == 0) {
+        let asked = Message::read(&claude::AGENT, payload).ok().filter(|_| name == "PreToolUse" && status == 0);
+        if let Some(call) = asked.and_then(|mut message| Some(message.request(None).ok()?.call)) {
             let (_, decision) =
                 Guard::open(self.homes.clone(), &self.directory.to_string_lossy(), &call.cwd)?.judge(&call);
             if decision.verdict() == Verdict::Ask {

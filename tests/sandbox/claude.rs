@@ -26,6 +26,7 @@ pub fn stage_behind(machine: &Machine, prefix: &[&str], arguments: &[&str], call
         cwd: machine.project.clone(),
         environment: [("PATH".into(), machine.outside("printf %s $PATH"))].into(),
         calls: calls.into_iter().map(|(name, input)| ToolCall { name: name.into(), input }).collect(),
+        ..Script::default()
     };
     let file = machine.top.path().join("script.json");
     fs::write(&file, serde_json::to_vec(&script).unwrap()).unwrap();

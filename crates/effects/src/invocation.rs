@@ -263,7 +263,7 @@ impl Invocation {
         self.values(name).last()
     }
 
-    pub(crate) fn word(&self, index: usize) -> &str {
+    pub fn word(&self, index: usize) -> &str {
         self.words.get(index).map_or("", |word| &word.value.text)
     }
 

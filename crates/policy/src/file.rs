@@ -20,7 +20,7 @@ pub struct PolicyFile {
     pub rules: BTreeMap<Spanned<String>, Rule>,
     pub builtin: Builtin,
     project: Project,
-    sandbox: Sandbox,
+    sandbox: Option<Sandbox>,
     allow: Allow,
     credentials: BTreeMap<String, Credential>,
     checks: BTreeMap<String, Check>,
@@ -148,12 +148,17 @@ impl PolicyFile {
         Grants {
             off: self.builtin.off.clone(),
             also: self.project.also.clone(),
-            sandbox: self.sandbox.clone(),
+            sandbox: self.sandbox.clone().unwrap_or_default(),
             allow: self.allow.clone(),
             credentials: self.credentials.clone(),
             checks: self.checks.clone(),
             transforms: self.transforms.clone(),
         }
+    }
+
+    /// Even an empty `[sandbox]` table asks for the agent's own sandbox.
+    pub fn has_sandbox(&self) -> bool {
+        self.sandbox.is_some()
     }
 
     /// The tables that it uses and that no layer of this version enforces.

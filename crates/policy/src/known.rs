@@ -48,7 +48,7 @@ pub const PUBLIC_NAMES: &str = "*.pub|*.example|*.example.*|*.sample|*.template|
 /// What holds the guard in place, in a project or a home folder.
 #[rustfmt::skip]
 pub const GUARD: &[&str] = &[
-    "hardrail.toml", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".claude/plugins", ".claude/shell-snapshots",
+    "hardrail.toml", "hardrail.lock", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".claude/plugins", ".claude/shell-snapshots",
     ".claude.json", ".codex/config.toml", ".codex/*.config.toml", ".codex/hooks.json", ".codex/hooks", ".codex/rules",
     ".gemini/settings.json", ".gemini/policies", ".gemini/trustedfolders.json", ".gemini/extensions", ".gemini/hooks", ".gemini/.env",
     ".copilot/hooks", ".copilot/settings.json", ".copilot/config.json", ".copilot/mcp-config.json", ".github/hooks", ".github/copilot",

@@ -8,10 +8,12 @@ mod patterns;
 mod places;
 mod policy;
 mod rule;
+mod trust;
 
 pub use decision::{Decision, Finding, Scene, Verdict, decide};
 pub use file::{Grants, PolicyError, PolicyFile};
-pub use patterns::{HostPattern, PathPattern, Pattern, RunPattern, TextPattern, ToolPattern};
+pub use patterns::{Anchor, HostPattern, PathPattern, Pattern, RunPattern, TextPattern, ToolPattern};
 pub use places::{Place, Places};
 pub use policy::{Policy, Scope, Scoped};
 pub use rule::{Rule, Subjects};
+pub use trust::{Changes, Trust};

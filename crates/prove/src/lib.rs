@@ -1,19 +1,26 @@
 //! Real agents, driven by a scripted model in private namespaces.
 
+mod client;
 mod model;
 #[cfg(target_os = "linux")]
 mod stage;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+pub use client::Client;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 #[cfg(target_os = "linux")]
 pub use stage::perform;
 
 /// One run of an agent whose model has already decided what to do.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Script {
+    #[serde(default)]
+    pub client: Client,
+    /// Leave the administrator's settings in `/etc` visible.
+    #[serde(default)]
+    pub managed: bool,
     /// The agent's program, and any arguments of its own, such as a permission mode.
     pub command: Vec<String>,
     /// A scratch folder: the agent writes its configuration there.

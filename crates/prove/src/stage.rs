@@ -1,4 +1,4 @@
-//! Runs Claude Code where it can reach nothing but the scripted model.
+//! Runs an agent where it can reach nothing but the scripted model.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -6,46 +6,28 @@ use std::{fs, path::Path, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use hardrail_sandbox::isolate;
-use serde_json::json;
 
 use crate::{Performance, Script, model};
 
+const MANAGED: [&str; 5] =
+    ["/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/github-copilot", "/etc/opencode"];
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Moves this process into private namespaces for good, so it must be one of its own, with a single thread.
 pub fn perform(script: &Script) -> Result<Performance> {
     let (program, arguments) = script.command.split_first().context("the script names no agent")?;
     isolate::enter().context("cannot make private user, mount and network namespaces")?;
-    let managed = Path::new("/etc/claude-code");
-    if managed.exists() {
+    for managed in MANAGED.iter().map(Path::new).filter(|folder| !script.managed && folder.exists()) {
         isolate::cover(managed).context("cannot hide the managed settings")?;
     }
-    let (config, scratch) = (script.home.join(".claude"), script.home.join(".cache/stage"));
-    fs::create_dir_all(&config).and(fs::create_dir_all(&scratch))?;
-    let trusted: serde_json::Map<_, _> = script
-        .cwd
-        .ancestors()
-        .map(|it| (it.display().to_string(), json!({ "hasTrustDialogAccepted": true })))
-        .collect();
-    fs::write(config.join(".claude.json"), json!({ "hasCompletedOnboarding": true, "projects": trusted }).to_string())?;
+    let scratch = script.home.join(".cache/stage");
+    fs::create_dir_all(&scratch)?;
     let server = tiny_http::Server::http("127.0.0.1:0").map_err(|error| anyhow!("cannot serve the model: {error}"))?;
     let (stdout, stderr) = (scratch.join("stdout"), scratch.join("stderr"));
-    let mut agent = Command::new(program)
-        .args(arguments)
-        .args(["-p", "Go on.", "--output-format", "stream-json", "--verbose"])
-        .current_dir(&script.cwd)
-        .env_clear()
-        .envs([("HOME", &script.home), ("CLAUDE_CONFIG_DIR", &config), ("CLAUDE_CODE_TMPDIR", &scratch)])
-        .envs([
-            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-            ("DISABLE_AUTOUPDATER", "1"),
-            ("CLAUDE_CODE_MAX_RETRIES", "0"),
-        ])
-        .envs([
-            ("ANTHROPIC_API_KEY", "made-up"),
-            ("SHELL", "/bin/bash"),
-            ("ANTHROPIC_BASE_URL", &format!("http://{}", server.server_addr())),
-        ])
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(&script.cwd).env_clear().env("HOME", &script.home).env("SHELL", "/bin/bash");
+    script.client.direct(&mut command, script, &scratch, &format!("http://{}", server.server_addr()))?;
+    let mut agent = command
         .envs(&script.environment)
         .stdin(Stdio::null())
         .stdout(fs::File::create(&stdout)?)

@@ -1,33 +1,9 @@
-//! Claude Code's hook payloads and answers.
+//! What Claude Code's tools do.
 
 use hardrail_effects::{Hazard, Step};
-use hardrail_policy::Verdict;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use crate::{Answer, Call, PayloadError, mcp};
-
-#[derive(Deserialize)]
-struct Payload {
-    hook_event_name: String,
-    cwd: Option<String>,
-    agent_type: Option<String>,
-    tool_name: Option<String>,
-    tool_input: Option<Map<String, Value>>,
-}
-
-/// The call that a payload announces. None for any other event.
-pub fn read(payload: &[u8]) -> Result<Option<Call>, PayloadError> {
-    let payload: Payload = serde_json::from_slice(payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload))?;
-    if payload.hook_event_name != "PreToolUse" {
-        return Ok(None);
-    }
-    let cwd = payload.cwd.filter(|cwd| cwd.starts_with('/')).ok_or(PayloadError::Field("cwd"))?;
-    let tool = payload.tool_name.ok_or(PayloadError::Field("tool_name"))?;
-    let mut steps = steps(&tool, Input(payload.tool_input.ok_or(PayloadError::Field("tool_input"))?))?;
-    steps.insert(0, Step::Tool(tool));
-    Ok(Some(Call { cwd, agent_type: payload.agent_type, steps }))
-}
+use crate::{PayloadError, mcp};
 
 struct Input(Map<String, Value>);
 
@@ -54,8 +30,8 @@ impl Input {
     }
 }
 
-fn steps(tool: &str, mut input: Input) -> Result<Vec<Step>, PayloadError> {
-    let mut steps = Vec::new();
+pub fn steps(tool: &str, input: Map<String, Value>) -> Result<Vec<Step>, PayloadError> {
+    let (mut steps, mut input) = (Vec::new(), Input(input));
     if input.asks("dangerouslyDisableSandbox") {
         steps.push(Step::Hazard(Hazard::LeaveSandbox, "run outside the sandbox".into()));
     }
@@ -96,20 +72,4 @@ fn steps(tool: &str, mut input: Input) -> Result<Vec<Step>, PayloadError> {
         }
     }
     Ok(steps)
-}
-
-/// A pass says nothing, since "allow" would skip the person's own prompts.
-pub fn answer(verdict: Verdict, message: &str) -> Answer {
-    if verdict == Verdict::Pass {
-        return Answer::default();
-    }
-    let decision =
-        json!({ "hookEventName": "PreToolUse", "permissionDecision": verdict, "permissionDecisionReason": message });
-    let stdout = format!("{}\n", json!({ "hookSpecificOutput": decision }));
-    // Status 2 blocks even if the JSON is not understood.
-    if verdict == Verdict::Deny {
-        Answer { stdout, stderr: format!("{message}\n"), status: 2 }
-    } else {
-        Answer { stdout, ..Answer::default() }
-    }
 }

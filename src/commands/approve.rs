@@ -1,0 +1,66 @@
+//! `hardrail approve`.
+
+use std::{io::Write, time::Duration};
+
+use anyhow::Result;
+use hardrail_journal::{Event, Journal, Record};
+use serde_json::json;
+
+use crate::approvals::{Approvals, Held, PATIENCE};
+use crate::cli::{Format, Outcome, confirm};
+use crate::{homes::Homes, message, setup, state};
+
+/// Allow a call that was held because nobody could be asked. Without a code, list those that wait
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hardrail approve 7K2M9QXA\n  hardrail approve 7K2M9QXA --for 30m")]
+pub struct Arguments {
+    /// The code in the refusal
+    code: Option<String>,
+    /// Allow the same call for this long, and not only once
+    #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration, requires = "code")]
+    time: Option<Duration>,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    #[arg(long, value_enum, default_value_t, conflicts_with = "code")]
+    format: Format,
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
+    let homes = Homes::find(&[])?;
+    let approvals = Approvals::under(&homes.state);
+    let Some(code) = &arguments.code else { return list(&approvals.list(""), arguments.format, out) };
+    let held = approvals.waiting(code)?;
+    let visible = message::visible;
+    writeln!(out, "{} wants to call {} in {}:\n", held.agent, visible(&held.tool), visible(&held.cwd))?;
+    held.call.split('\n').try_for_each(|line| writeln!(out, "  | {}", visible(line)))?;
+    for asked in &held.findings {
+        writeln!(out, "\nrule:    {}\neffect:  {}", visible(&asked.rule), asked.effect)?;
+        asked.reason.iter().try_for_each(|reason| writeln!(out, "reason:  {}", visible(reason)))?;
+    }
+    let extent = arguments.time.map_or("once".into(), |time| format!("for {}", humantime::format_duration(time)));
+    confirm(&format!("\nAllow this call {extent}?"), arguments.yes)?;
+
+    let expires = state::now().saturating_add(arguments.time.map_or(PATIENCE, |time| time.as_secs()));
+    approvals.approve(&Held { expires, once: arguments.time.is_none(), ..held.clone() })?;
+    writeln!(out, "\nApproved {extent}. Tell the agent to repeat the call.")?;
+    let [agent, cwd, tool, call, code] =
+        [&held.agent, &held.cwd, &held.tool, &held.call, &held.code].map(|text| text.as_str().into());
+    let call = if held.call.contains("\n--- ") { held.call.lines().next().unwrap_or_default().into() } else { call };
+    let record =
+        Record { event: Event::Approval, agent, cwd, tool, call, code, detail: extent.into(), ..Record::default() };
+    Journal::under(homes.state.as_ref()).append(record)?;
+    setup::follow_approvals(&homes, &held.project)?;
+    Ok(Outcome::Fine)
+}
+
+fn list(waiting: &[Held], format: Format, out: &mut impl Write) -> Result<Outcome> {
+    match format {
+        Format::Json => writeln!(out, "{:#}", json!({ "waiting": waiting }))?,
+        Format::Text if waiting.is_empty() => writeln!(out, "No call is waiting.")?,
+        Format::Text => waiting.iter().try_for_each(|it| {
+            writeln!(out, "{}  {:8}  {}  {}", it.code, it.agent, message::line(&it.cwd), message::line(&it.call))
+        })?,
+    }
+    Ok(Outcome::Fine)
+}
