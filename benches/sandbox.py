@@ -38,6 +38,17 @@ while not os.path.exists("stop"):
         since = since and print((time.perf_counter() - since) * 1e6)
 """
 
+# Starts itself. It is static, so that a start opens no file.
+STARTER = """
+#include <spawn.h>
+#include <sys/wait.h>
+int main(int argc, char **argv, char **environment) {
+    char *again[] = {argv[0], "once", 0};
+    for (int round = 0, child; argc == 1 && round < 1000; round++, wait(0))
+        if (posix_spawn(&child, argv[0], 0, 0, again, environment)) return 1;
+}
+"""
+
 Prefixes = dict[str, list[str]]
 
 
@@ -108,6 +119,9 @@ def measure(hardrail: str, home: Path, rows: list[str]) -> None:
     print(f"| | {' | '.join(prefixes)} |\n{'|---' * (len(prefixes) + 1)}|")
     if "start" in rows:
         compare(prefixes, "start, small project", "true", 40)
+    if "exec" in rows:
+        subprocess.run("cc -static -O2 -x c - -o starter".split(), input=STARTER, text=True, check=True)
+        compare(prefixes, "1,000 program starts", "./starter", 9)
     if "compile" in rows:
         for number in range(8):
             Path(f"unit{number}.cc").write_text(SOURCE % number)
@@ -138,7 +152,7 @@ def main() -> None:
         path = os.pathsep.join(folder for folder in os.get_exec_path() if os.access(folder, os.X_OK))
         os.environ.clear()
         os.environ.update(HOME=home, PATH=path)
-        measure(hardrail, Path(home), sys.argv[2:] or ["start", "compile", "window", "grep", "unpack", "large"])
+        measure(hardrail, Path(home), sys.argv[2:] or ["start", "exec", "compile", "window", "grep", "unpack", "large"])
 
 
 if __name__ == "__main__":
