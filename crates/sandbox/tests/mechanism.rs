@@ -162,6 +162,17 @@ fn nothing_outlives_the_command_or_its_time_limit() {
 }
 
 #[test]
+fn a_program_keeps_all_its_processors() {
+    let bare = String::from_utf8(Command::new("nproc").output().unwrap().stdout).unwrap();
+    for limits in MODES {
+        assert_eq!(
+            confined(tempfile::tempdir().unwrap().path(), limits, "for _ in $(seq 50); do nproc; done | uniq"),
+            bare
+        );
+    }
+}
+
+#[test]
 fn a_kernel_that_is_too_old_starts_nothing() {
     let folder = tempfile::tempdir().unwrap();
     for abi in [0, 1] {

@@ -22,6 +22,7 @@ use super::{
     listener::{Call, Outcome, Reply, Stop},
     resolve::{Named, own_path},
     task::Task,
+    tether::{SELF, Tether},
 };
 use crate::{Refusal, Start};
 
@@ -35,7 +36,7 @@ impl Broker<'_> {
         let is_program =
             |stat: &Stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile && stat.st_mode & 0o111 != 0;
         let stat = place.stat.filter(is_program).ok_or(Errno::ACCESS)?;
-        let mut memory = Memory { task, pages: HashMap::new(), left: MOST_BYTES };
+        let mut memory = Memory::of(task);
         let (mut argv, environment) = (memory.strings(arguments)?, memory.strings(environment)?);
         argv.extend(argv.is_empty().then(OsString::new));
         let mut names = std::mem::take(&mut place.aliases);
@@ -59,8 +60,12 @@ impl Broker<'_> {
             self.family.record(process, command(&asked), parent);
             return Ok(Reply::Proceed);
         }
+        let (theirs, own) = (Tether::tie(task), Tether::tie(SELF));
         self.listener.answer(call, Ok(Reply::Proceed));
-        let Some(started) = follow(task) else { return Ok(Reply::Answered) };
+        let followed = follow(task);
+        theirs.release(followed.unwrap_or(task));
+        own.release(SELF);
+        let Some(started) = followed else { return Ok(Reply::Answered) };
         match self.recheck(started, &asked, &stat) {
             Ok(other) => {
                 self.family.record(process, command(other.as_ref().unwrap_or(&asked)), parent);
@@ -89,7 +94,10 @@ impl Broker<'_> {
 
     /// Has what did start judged, unless it is what was asked for. Returns it if it is no script of that either.
     fn recheck(&mut self, task: Task, asked: &Start, file: &Stat) -> Outcome<Option<Start>> {
-        let (argv, environment) = (task.strings("cmdline")?, task.strings("environ")?);
+        // A new stack holds the count of the arguments, their list, and the list of the variables.
+        let (mut memory, list) = (Memory::of(task), stack_pointer(task)? + 8);
+        let argv = memory.strings(list)?;
+        let environment = memory.strings(list + 8 * (argv.len() as u64 + 1))?;
         let (content, directory) =
             (PathBuf::from(task.entry("exe")), fs::read_link(task.entry("cwd")).map_err(failed)?);
         let running = rustix::fs::stat(&content)?;
@@ -130,13 +138,22 @@ fn follow(task: Task) -> Option<Task> {
     None
 }
 
+fn stack_pointer(task: Task) -> Result<u64> {
+    const GET_SYSCALL_INFO: Request = 0x420E;
+    // The head of `ptrace_syscall_info`: the kind of stop, the instruction pointer and the stack pointer.
+    let mut head = [0u64; 3];
+    // SAFETY: the kernel writes no more than the size that it is given.
+    checked(unsafe { libc::ptrace(GET_SYSCALL_INFO, task.0, size_of_val(&head), head.as_mut_ptr()) })?;
+    Ok(head[2])
+}
+
 #[cfg(target_env = "musl")]
 type Request = libc::c_int;
 #[cfg(not(target_env = "musl"))]
 type Request = libc::c_uint;
 
 fn trace(request: Request, task: Task, data: i32) -> Result<()> {
-    // SAFETY: none of the requests in this file takes a pointer.
+    // SAFETY: none of the requests that are made through here takes a pointer.
     let result = checked(unsafe { libc::ptrace(request, task.0, 0usize, data as usize) });
     if request == libc::PTRACE_DETACH && result == Err(Errno::SRCH) {
         // It was killed meanwhile, and is the tracer's to collect.
@@ -154,6 +171,10 @@ struct Memory {
 
 impl Memory {
     const PAGE: u64 = 4096;
+
+    fn of(task: Task) -> Self {
+        Memory { task, pages: HashMap::new(), left: MOST_BYTES }
+    }
 
     /// From `address` to the end of its page.
     fn at(&mut self, address: u64) -> Result<&[u8]> {

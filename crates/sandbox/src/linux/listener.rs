@@ -5,12 +5,9 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
-use rustix::{
-    io::Errno,
-    thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity},
-};
+use rustix::io::Errno;
 
-use super::{checked, task::Task};
+use super::{checked, task::Task, tether::Tether};
 use crate::Refusal;
 
 pub struct Listener(OwnedFd);
@@ -102,9 +99,10 @@ impl Listener {
         let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let srcfd = file.as_raw_fd() as u32;
         let mut request = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
-        on_this_processor(Task(call.thread), || {
-            rustix::io::retry_on_intr(|| self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request))
-        })
+        let tether = Tether::tie(Task(call.thread));
+        let installed = rustix::io::retry_on_intr(|| self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request));
+        tether.release(Task(call.thread));
+        installed
     }
 
     pub fn is_waiting(&self, call: &Call) -> bool {
@@ -115,20 +113,6 @@ impl Listener {
         // SAFETY: each caller in this file passes the structure that its request is defined with.
         checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) })
     }
-}
-
-/// To take a descriptor the caller is woken, on an idle processor if there is one, which costs more than all the rest.
-fn on_this_processor<T>(task: Task, work: impl FnOnce() -> T) -> T {
-    let (here, mut only_here) = (sched_getcpu(), CpuSet::new());
-    let before = task.pid().and_then(|thread| Ok((thread, sched_getaffinity(Some(thread))?)));
-    let Some((thread, before)) = before.ok().filter(|(_, before)| before.count() > 1 && before.is_set(here)) else {
-        return work();
-    };
-    only_here.set(here);
-    _ = sched_setaffinity(Some(thread), &only_here);
-    let result = work();
-    _ = sched_setaffinity(Some(thread), &before);
-    result
 }
 
 impl AsFd for Listener {

@@ -17,6 +17,7 @@ mod resolve;
 mod signals;
 mod task;
 mod terminal;
+mod tether;
 
 use std::{
     collections::HashMap,
