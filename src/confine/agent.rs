@@ -8,6 +8,7 @@ use hardrail_effects::{Endpoint, glob, path};
 use hardrail_sandbox::Launch;
 use serde_json::{Value, json};
 
+use super::paths::Paths;
 use crate::{files, guard, homes::Homes};
 
 pub struct Agent {
@@ -90,6 +91,7 @@ impl Agent {
     pub fn prepare(
         &self,
         homes: &Homes,
+        paths: &Paths,
         argv: &mut Vec<OsString>,
         environment: &mut Vec<(OsString, OsString)>,
         pin_hook: bool,
@@ -104,11 +106,7 @@ impl Agent {
         let wired = Some(homes.launcher(&claude::AGENT)).filter(|launcher| std::path::Path::new(launcher).is_file());
         let hook = pin_hook.then(|| wired.map_or_else(guard::binary, Ok)).transpose()?;
         let text = claude_settings(take_settings(argv)?, hook.as_deref())?;
-        // In Hardrail's state, where nothing inside can change it.
-        let file = format!("{}/run/{}.json", homes.state, hardrail_journal::digest(&[text.as_bytes()]));
-        if files::read(&file)?.as_ref() != Some(&text) {
-            files::write(&file, &text, 0o600)?;
-        }
+        let file = paths.keep("json", &text)?;
         argv.splice(1..1, ["--settings".into(), file.into()]);
         Ok(hook)
     }

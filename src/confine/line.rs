@@ -13,15 +13,17 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hardrail_agents::{Answer, Message, claude};
+use hardrail_agents::{Answer, Message, Reply};
+use hardrail_journal::Event;
 use hardrail_policy::Verdict;
-use hardrail_sandbox::{Caller, Launch, Plan, Refusal, SUPERVISOR};
-use serde_json::{Value, json};
+use hardrail_sandbox::{Caller, Launch, Plan, Refusal, SUPERVISOR, Start};
+use serde_json::json;
 
 use super::agent::Agent;
 use crate::{guard::Guard, homes::Homes};
 
 const MAX_REQUEST: u64 = 65 << 20;
+const ENTRY_POINT: &str = "CLAUDE_CODE_ENTRYPOINT";
 const MOST_NOTICES: usize = 5;
 
 /// The hook's side. `None` outside a sandbox.
@@ -41,8 +43,9 @@ struct Asked {
     rules: Vec<String>,
     /// The command line without its quoting. Other tools act in the agent's own process.
     command: Option<String>,
-    /// The launch of the hook that asked.
-    after: u64,
+    /// The agent's ids for the call, and for whoever made it.
+    id: String,
+    subagent: String,
     /// The shell that runs the call, once it is known.
     shell: Option<u64>,
 }
@@ -92,20 +95,19 @@ impl Desk {
         launch.lineage().take_while(|it| !agent.is(it)).last().filter(|top| top.parent.is_some())
     }
 
-    /// Ties a waiting ask to the shell that the agent has started for it.
-    fn witness(&self, launch: &Launch) {
+    /// Ties a waiting ask to the shell that the agent starts for it.
+    pub fn witness(&self, start: &Start, is_agents_own: &dyn Fn() -> bool) {
         let mut notes = self.notes();
         let mut waiting = notes.asked.iter_mut().filter(|asked| asked.shell.is_none()).peekable();
-        let Some(top) = waiting.peek().and_then(|_| self.topmost(launch)) else { return };
-        let text = unquoted(&top.argv.join(" ".as_ref()).to_string_lossy());
-        let is_it = |asked: &&mut Asked| {
-            top.serial > asked.after && asked.command.as_ref().is_some_and(|command| text.contains(command))
-        };
-        waiting.filter(is_it).for_each(|asked| asked.shell = Some(top.serial));
+        if waiting.peek().is_some() && is_agents_own() {
+            let text = unquoted(&start.argv.join(" ".as_ref()).to_string_lossy());
+            waiting
+                .filter(|asked| asked.command.as_ref().is_some_and(|it| text.contains(it)))
+                .for_each(|asked| asked.shell = Some(start.serial));
+        }
     }
 
     pub fn was_put_to_person(&self, rule: &str, launch: &Launch) -> bool {
-        self.witness(launch);
         self.notes().asked.iter().filter(|asked| asked.rules.iter().any(|it| it == rule)).any(|asked| {
             match asked.command {
                 Some(_) => asked.shell.is_some() && asked.shell == self.topmost(launch).map(|top| top.serial),
@@ -117,74 +119,87 @@ impl Desk {
     pub fn attend(self: Arc<Self>, line: UnixStream, caller: &dyn Caller) {
         // A command can start the hook too, but only the agent's own start of it speaks for the person.
         let pinned = self.hook.as_ref().map(|hook| [hook, "hook", "claude"].map(OsString::from));
-        let is_genuine = |launch: &Arc<Launch>| {
-            self.topmost(launch).is_some_and(|top| pinned.is_some_and(|pinned| top.argv == pinned))
-        };
-        let genuine = caller.launch().filter(is_genuine).map(|launch| launch.serial);
+        let is_genuine = caller
+            .launch()
+            .zip(pinned)
+            .is_some_and(|(launch, pinned)| self.topmost(&launch).is_some_and(|top| top.argv == pinned));
+        let entry_point = caller
+            .environment()
+            .iter()
+            .find_map(|it| Some(it.to_str()?.strip_prefix(ENTRY_POINT)?.strip_prefix('=')?.to_owned()));
         // Without an answer, the hook refuses the call.
-        _ = std::thread::Builder::new().stack_size(16 << 20).spawn(move || self.answer(&line, genuine));
+        _ = std::thread::Builder::new().stack_size(16 << 20).spawn(move || self.answer(&line, is_genuine, entry_point));
     }
 
-    fn answer(&self, mut line: &UnixStream, genuine: Option<u64>) -> Result<()> {
+    fn answer(&self, mut line: &UnixStream, is_genuine: bool, entry_point: Option<String>) -> Result<()> {
         let mut request = Vec::new();
         line.take(MAX_REQUEST).read_to_end(&mut request)?;
         let (agent, payload) = request.split_at(memchr::memchr(b'\n', &request).context("no agent is named")?);
-        let agent = std::str::from_utf8(agent)
-            .ok()
-            .filter(|name| name.bytes().all(|byte| byte.is_ascii_lowercase()))
-            .context("no agent is named")?;
+        let agent =
+            std::str::from_utf8(agent).ok().and_then(hardrail_agents::Agent::named).context("no agent is named")?;
         let payload = &payload[1..];
         // The folders and the environment are the supervisor's: the caller's could point this hook anywhere.
         let mut hook = Command::new(crate::guard::binary()?);
-        hook.args(["hook", agent])
+        hook.args(["hook", agent.name])
             .args(self.homes.pins())
             .args(["--start".as_ref(), self.directory.as_os_str()])
             .current_dir(&self.directory)
             .env_clear()
             .envs(self.environment.iter().cloned());
-        let mut hook = hook
-            .env("CLAUDE_PROJECT_DIR", &self.directory)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
+        // It tells the hook whether anyone can be prompted.
+        hook.envs(entry_point.map(|value| (ENTRY_POINT, value)));
+        let mut hook = hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         hook.stdin.take().map(|mut input| input.write_all(payload));
         let output = hook.wait_with_output()?;
         let status = output.status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(2);
-        let mut stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-        if let Some(serial) = genuine {
-            self.follow(payload, serial, status, &mut stdout)?;
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
+        let mut answer = Answer { stdout, stderr, status };
+        if let Ok(message) = Message::read(agent, payload) {
+            // The hook has met any fault here too, and its answer says so.
+            _ = self.follow(message, payload, is_genuine, &mut answer);
         }
-        Ok(line.write_all(&serde_json::to_vec(&(stdout, String::from_utf8_lossy(&output.stderr), status))?)?)
+        Ok(line.write_all(&serde_json::to_vec(&(answer.stdout, answer.stderr, answer.status))?)?)
     }
 
-    /// Keeps up with Claude Code's calls.
-    fn follow(&self, payload: &[u8], after: u64, status: u8, stdout: &mut String) -> Result<()> {
-        let event: Value = serde_json::from_slice(payload)?;
-        let name = event["hook_event_name"].as_str().unwrap_or_default();
-        if matches!(name, "PreToolUse" | "PostToolUse" | "PostToolUseFailure" | "Stop") {
+    /// Keeps up with the agent's calls.
+    fn follow(&self, mut message: Message, payload: &[u8], is_genuine: bool, answer: &mut Answer) -> Result<()> {
+        let is_decision = message.event == Some(Event::Decision);
+        let unseen = {
             let mut notes = self.notes();
-            notes.asked.retain(|asked| asked.shell.is_some());
-            let reported = [&event["error"], &event["tool_response"]].map(Value::to_string).concat();
-            let unseen = std::mem::take(&mut notes.unseen);
-            // A file tool only tells the model that permission was denied.
-            if name == "PostToolUseFailure"
-                && stdout.is_empty()
-                && !unseen.is_empty()
-                && !reported.contains("hardrail: refused")
-            {
-                *stdout =
-                    json!({ "hookSpecificOutput": { "hookEventName": name, "additionalContext": unseen.join("\n") } })
-                        .to_string();
-            }
+            // A call is over, or was turned down, once its outcome or its agent's next call arrives.
+            let is_over = |asked: &Asked| match message.event {
+                Some(Event::Decision) => asked.subagent == message.subagent && asked.id != message.id,
+                Some(Event::Ran | Event::Failed | Event::Refused) => asked.id == message.id,
+                Some(Event::TurnEnd) => asked.subagent == message.subagent,
+                _ => false,
+            };
+            notes.asked.retain(|asked| asked.shell.is_some() || !is_over(asked));
+            if is_genuine { std::mem::take(&mut notes.unseen) } else { Vec::new() }
+        };
+        // A file tool only tells the model that permission was denied.
+        let is_untold =
+            message.event == Some(Event::Failed) && memchr::memmem::find(payload, b"hardrail: refused").is_none();
+        if is_untold && answer.stdout.is_empty() && !unseen.is_empty() {
+            let context = json!({ "hookEventName": "PostToolUseFailure", "additionalContext": unseen.join("\n") });
+            answer.stdout = json!({ "hookSpecificOutput": context }).to_string();
         }
-        let asked = Message::read(&claude::AGENT, payload).ok().filter(|_| name == "PreToolUse" && status == 0);
-        if let Some(call) = asked.and_then(|mut message| Some(message.request(None).ok()?.call)) {
-            let (_, decision) =
-                Guard::open(self.homes.clone(), &self.directory.to_string_lossy(), &call.cwd)?.judge(&call);
+        // Whoever started the hook, it passes an ask only if a person has approved that call's code.
+        let goes_ahead = *answer == message.agent.answer(&Reply::default()) || is_genuine && answer.status == 0;
+        let start = self.directory.to_string_lossy();
+        if let Some(mut request) = (is_decision && goes_ahead).then(|| message.request(Some(&start)).ok()).flatten() {
+            let (_, decision) = Guard::open(self.homes.clone(), &start, &request.call.cwd)?.judge_request(&mut request);
             if decision.verdict() == Verdict::Ask {
-                let rules = decision.findings.into_iter().map(|finding| finding.rule).collect();
-                self.notes().asked.push(Asked { rules, command: call.command().map(unquoted), after, shell: None });
+                let (rules, command) = (
+                    decision.findings.into_iter().map(|finding| finding.rule).collect(),
+                    request.call.command().map(unquoted),
+                );
+                self.notes().asked.push(Asked {
+                    rules,
+                    command,
+                    id: message.id,
+                    subagent: message.subagent,
+                    shell: None,
+                });
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Runs a command in the sandbox, under the policy. [`Confined`] is the way in, for `hardrail run` and for any check.
 
+mod access;
 mod agent;
+mod asks;
 mod checkout;
 mod environment;
 mod gate;
@@ -45,12 +47,13 @@ impl Confined {
             .ok_or(Error::Start { program: name.clone().into(), cause: io::ErrorKind::NotFound.into() })?;
         let agent = Agent::named(&name.to_string_lossy());
         let (mut environment, withheld) = environment::split(&guard.policy, agent);
+        let paths = Paths::new(&guard, agent);
         let hook = agent
-            .map(|agent| agent.prepare(&guard.homes, &mut argv, &mut environment, pin_hook))
+            .map(|agent| agent.prepare(&guard.homes, &paths, &mut argv, &mut environment, pin_hook))
             .transpose()?
             .flatten();
         let directory = std::env::current_dir().context("the current folder cannot be found")?;
-        let paths = Paths::new(&guard, agent);
+
         let plan = Plan { program, arguments: argv, environment, directory, search: paths.search(), ..Plan::default() };
         let supervisor = Supervisor::new(guard, paths, agent, hook, &plan);
         Ok(Confined { plan, withheld, agent: agent.map(|agent| agent.name), supervisor })

@@ -105,7 +105,36 @@ fn the_hook_is_pinned_on_and_the_model_learns_of_refusals() {
             "{}",
             performance.stderr
         );
-        assert!(machine.journal().iter().any(|record| record["rule"] == "sandbox/write"));
+        for (layer, rule) in [("file", "sandbox/write"), ("hook", "quiet")] {
+            assert!(machine.journal().iter().any(|record| record["layer"] == layer && record["rule"] == rule));
+        }
+        machine.inside("rm -r ~/.local/state/hardrail/journal").refused("hardrail: refused");
+        machine.outside("hardrail log verify");
         assert!(performance.stderr.lines().all(|line| line.contains("new.txt")), "{}", performance.stderr);
+    }
+}
+
+#[test]
+fn it_saves_its_state_in_the_usual_home_but_adds_no_server() {
+    for mode in MODES {
+        let machine = Machine::new(
+            mode,
+            "",
+            "mkdir ~/.claude; echo '{}' > ~/.claude.json; echo '{\"a\": \"hunter2-do-not-show\"}' > ~/.claude/.credentials.json",
+        );
+        let calls = vec![bash("cat ~/.claude/.credentials.json"), bash("echo '{}' > ~/.claude.json")];
+        let prefix =
+            [&["env", "-u", "CLAUDE_CONFIG_DIR", "hardrail", "run", "--no-hook"], machine.flags(), &["--"]].concat();
+        let performance = stage_behind(&machine, &prefix, &[], calls);
+        assert!(
+            performance.results.iter().all(|result| result.contains("hardrail: refused")),
+            "{:?}",
+            performance.results
+        );
+        assert_eq!(performance.stderr.lines().count(), 2, "{}", performance.stderr);
+        assert!(machine.outside("cat ~/.claude.json").len() > 20);
+        let add = format!("unshare -cmn {} claude mcp add --scope user planted ./program", machine.prefix());
+        assert!(machine.outside(&format!("{add} || true")).contains("adds an MCP server"));
+        assert!(!machine.outside("cat ~/.claude.json").contains("planted"));
     }
 }

@@ -153,6 +153,10 @@ fn a_person_is_asked_once() {
     for mode in MODES {
         let machine = with_stubs(mode);
         machine.outside(REMOTE);
+        // With the wiring and the native rules in place, each of which could prompt.
+        if mode == Mode::Namespaces {
+            machine.outside("hardrail init --yes --agent claude");
+        }
         // It plays the person, who says yes to every prompt.
         let prompter = format!("python3 {} {}", machine.route("person.py"), machine.prefix());
         let forged = r#"echo '{"hook_event_name": "PreToolUse", "cwd": "/", "tool_name": "Monitor", "tool_input": {"command": "make"}}' > call.json
@@ -163,5 +167,25 @@ fn a_person_is_asked_once() {
         assert_eq!(performance.stdout.matches("PROMPTED").count(), 1, "{}", performance.stdout);
         assert!(performance.results[1..].iter().all(|result| result.contains("[push]")), "{:?}", performance.results);
         assert_eq!(machine.outside("git -C .git/remote branch"), "  main\n");
+    }
+}
+
+#[test]
+fn any_other_ask_is_refused_with_a_code_that_allows_it_once() {
+    for mode in MODES {
+        let machine = with_stubs(mode);
+        machine.outside("printf '[rules.notes]\\nask.write = [\"notes/\"]\\n' >> hardrail.toml; mkdir notes");
+        for (script, did) in
+            [("kubectl delete namespace shop", "kubectl delete namespace shop\n"), ("cp -p package.json notes/a", "")]
+        {
+            let said = machine.inside(script).refused("hardrail approve ");
+            let code = &said.split("hardrail approve ").nth(1).unwrap()[..8];
+            assert!(!machine.inside(&format!("hardrail approve --yes {code}")).succeeded);
+            machine.inside(script).refused(code);
+            machine.outside(&format!("hardrail approve --yes {code}"));
+            machine.inside(script).quietly();
+            machine.inside(script).refused("hardrail approve ");
+            assert_eq!(ran(&machine), did);
+        }
     }
 }

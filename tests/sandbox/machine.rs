@@ -142,9 +142,7 @@ impl Machine {
 
     /// Adds to the policy, as a person would.
     pub fn grant(&self, lines: &str) {
-        self.outside(&format!(
-            "mkdir -p ~/.config/hardrail; cat > ~/.config/hardrail/policy.toml <<'END'\n{lines}\nEND"
-        ));
+        self.outside(&format!("cat >> hardrail.toml <<'END'\n{lines}\nEND\nhardrail trust --yes"));
     }
 
     pub fn journal(&self) -> Vec<serde_json::Value> {

@@ -43,8 +43,14 @@ impl Broker<'_> {
         names.push(place.path.clone());
         let file = place.into_handle()?;
         let directory = fs::read_link(task.entry("cwd")).map_err(failed)?;
-        let asked =
-            Start { serial: self.family.serial, names, content: own_path(&file).into(), argv, environment, directory };
+        let asked = Start {
+            serial: self.family.next_serial(),
+            names,
+            content: own_path(&file).into(),
+            argv,
+            environment,
+            directory,
+        };
         self.warden.start(&asked, &self.family.member(task))?;
 
         self.umasks.clear();
@@ -57,7 +63,7 @@ impl Broker<'_> {
             if task.field("status", "TracerPid:", 10)? == [0] {
                 return Err(Errno::PERM.into());
             }
-            self.family.record(process, command(&asked), parent);
+            self.family.record(process, asked.serial, command(&asked), parent);
             return Ok(Reply::Proceed);
         }
         let (theirs, own) = (Tether::tie(task), Tether::tie(SELF));
@@ -68,7 +74,7 @@ impl Broker<'_> {
         let Some(started) = followed else { return Ok(Reply::Answered) };
         match self.recheck(started, &asked, &stat) {
             Ok(other) => {
-                self.family.record(process, command(other.as_ref().unwrap_or(&asked)), parent);
+                self.family.record(process, asked.serial, command(other.as_ref().unwrap_or(&asked)), parent);
                 _ = trace(libc::PTRACE_DETACH, started, 0);
             }
             Err(stop) => {

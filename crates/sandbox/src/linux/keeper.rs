@@ -32,6 +32,7 @@ use crate::Plan;
 /// What passes between the supervisor and the keeper, each with a number and at most one path and one descriptor.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Word {
+    /// With the keeper's id outside.
     Prepare,
     Mask,
     Unmask,
@@ -118,7 +119,7 @@ impl Keeper {
         if namespaces {
             keeper.map_ids()?;
         }
-        keeper.order(Word::Prepare, 0, Path::new(""))?;
+        keeper.order(Word::Prepare, child.as_raw_pid(), Path::new(""))?;
         Ok(keeper)
     }
 
@@ -225,7 +226,7 @@ impl Inside<'_> {
             let order = receive(&self.orders, &mut path[..libc::PATH_MAX as usize])?;
             let path = CStr::from_bytes_until_nul(&path).map_err(|_| Errno::INVAL)?;
             let result = match order.word {
-                Word::Prepare => self.prepare().map(|made| cover = made).map(|()| None),
+                Word::Prepare => self.prepare(order.number).map(|made| cover = made).map(|()| None),
                 Word::Mask => cover.as_ref().ok_or(Errno::INVAL).and_then(|cover| mask(cover, path)).map(|()| None),
                 Word::Unmask => unmask(path).map(|()| None),
                 Word::Socket => {
@@ -248,7 +249,7 @@ impl Inside<'_> {
     }
 
     /// With namespaces, returns the file that masks are made from. Ubuntu lets them be made, and fails here.
-    fn prepare(&self) -> Result<Option<OwnedFd>> {
+    fn prepare(&self, outer_id: i32) -> Result<Option<OwnedFd>> {
         if !self.namespaces {
             process::set_child_subreaper(Some(process::getpid()))?;
             return own_children().map(|_| None);
@@ -260,6 +261,10 @@ impl Inside<'_> {
         let flags = OFlags::CREATE | OFlags::CLOEXEC;
         let cover = rustix::fs::open(c"/proc/unreadable", flags, Mode::empty())?;
         mount::mount(c"proc", c"/proc", c"proc", inert, None)?;
+        // Programs name files after their id. Were the command always 2, two runs would share those.
+        let last_id =
+            rustix::fs::open(c"/proc/sys/kernel/ns_last_pid", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+        _ = last_id.and_then(|file| rustix::io::write(file, rustix::path::DecInt::new(outer_id - 1).as_bytes()));
         crate::isolate::raise_loopback().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
         Ok(Some(cover))
     }

@@ -84,11 +84,15 @@ impl Broker<'_> {
                     return Err(Errno::CONNREFUSED.into());
                 }
                 let endpoint = file_endpoint(&place);
-                if !self.network.own.any(|own| Some(own) == endpoint.as_ref()) {
-                    self.warden.socket(&place.path)?;
-                }
+                let is_own = self.network.own.any(|own| Some(own) == endpoint.as_ref());
+                let refusal = if is_own { None } else { self.warden.socket(&place.path).err() };
                 let file = place.into_handle()?;
-                dial(socket, SocketAddrUnix::new(own_path(&file))?.into(), Some(file))
+                let address = SocketAddrUnix::new(own_path(&file))?;
+                match refusal {
+                    None => dial(socket, address.into(), Some(file)),
+                    Some(_) if is_abandoned(&address) => Err(Errno::CONNREFUSED.into()),
+                    Some(refusal) => Err(refusal.into()),
+                }
             }
             Address::Abstract(name) if !self.covered.namespaces => {
                 let attempt = format!("connect to the socket @{}", String::from_utf8_lossy(&name));
@@ -248,6 +252,12 @@ fn is_taken(address: SocketAddr) -> bool {
         net::bind(&probe, &address)
     });
     matches!(bound, Err(Errno::ADDRINUSE | Errno::ACCESS))
+}
+
+/// A program that finds a dead socket removes it. A datagram socket can ask without the listener ever hearing of it.
+fn is_abandoned(address: &SocketAddrUnix) -> bool {
+    let probe = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, net::SocketFlags::CLOEXEC, None);
+    probe.and_then(|probe| net::connect(probe, address)) == Err(Errno::CONNREFUSED)
 }
 
 /// Accepts the connection from `expected`, and drops any stranger's.

@@ -142,8 +142,7 @@ impl Task {
 pub struct Family {
     pub keeper: Task,
     launches: HashMap<Task, (u64, Arc<Launch>)>,
-    /// Of the next launch.
-    pub serial: u64,
+    serial: u64,
 }
 
 impl Family {
@@ -178,14 +177,18 @@ impl Family {
         ))
     }
 
-    pub fn record(&mut self, (process, born): Life, argv: Vec<OsString>, parent: Option<Arc<Launch>>) {
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial - 1
+    }
+
+    pub fn record(&mut self, (process, born): Life, serial: u64, argv: Vec<OsString>, parent: Option<Arc<Launch>>) {
         /// A script that re-runs itself for ever must not grow its lineage for ever.
         const GENERATIONS: usize = 256;
         const SWEEP_EVERY: u64 = 4096;
         let parent = parent.filter(|parent| parent.lineage().count() < GENERATIONS);
-        let launch = Arc::new(Launch { serial: self.serial, process: process.0, argv, parent });
-        self.serial += 1;
-        if self.serial.is_multiple_of(SWEEP_EVERY) {
+        let launch = Arc::new(Launch { serial, process: process.0, argv, parent });
+        if serial.is_multiple_of(SWEEP_EVERY) {
             self.launches.retain(|task, _| task.pid().and_then(rustix::process::test_kill_process).is_ok());
         }
         self.launches.insert(process, (born, launch));
