@@ -31,6 +31,7 @@ impl Supervisor {
             }
             if self.paths.is_in_git(act.path) {
                 self.checkouts.note_tips(&self.paths.places.project);
+                self.paths.first_head();
                 if act.path.ends_with("/commondir") {
                     self.paths.places.forget_worktrees();
                 }
@@ -120,8 +121,10 @@ impl Supervisor {
         if act.access == Access::Read {
             let machine = Machine::default();
             let is_known = || {
-                self.checkouts.has_touched(act.path)
-                    || Repository::holding(&machine, act.path).is_some_and(|it| is_stored(&machine, &it.root, act.path))
+                // Git believes a mask's size, and would record the file as empty.
+                let is_stored =
+                    |repository: Repository| !self.has_masks && is_stored(&machine, &repository.root, act.path);
+                self.checkouts.has_filled(act.path) || Repository::holding(&machine, act.path).is_some_and(is_stored)
             };
             return self.is_real_git(caller, launch, &format!("{MOVES}|{COMPARES}"))
                 && !launch.argv.contains(&"--no-index".into())
@@ -133,7 +136,7 @@ impl Supervisor {
             || self.is_real_git(caller, launch, MOVES) && {
                 self.checkouts.note_tips(&self.paths.places.project);
                 if !act.is_folder {
-                    self.checkouts.admit(act.path, launch);
+                    self.checkouts.admit(act.path, launch, act.access == Access::Create);
                 }
                 true
             }

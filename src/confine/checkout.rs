@@ -14,7 +14,7 @@ use hardrail_sandbox::Launch;
 use crate::machine::Machine;
 
 pub const MOVES: &str =
-    "switch|checkout|restore|reset|stash|worktree|merge|rebase|pull|cherry-pick|revert|bisect|sparse-checkout";
+    "clone|switch|checkout|restore|reset|stash|worktree|merge|rebase|pull|cherry-pick|revert|bisect|sparse-checkout";
 /// These make new content out of old.
 const MERGES: &str = "stash|merge|rebase|pull|cherry-pick|revert";
 
@@ -54,6 +54,8 @@ pub struct Checkouts {
     process: Option<u32>,
     /// Digests of what each has held, which covers what its own tool has generated.
     seen: HashMap<String, HashSet<String>>,
+    /// The files that git has filled from its own store.
+    filled: HashSet<String>,
 }
 
 impl Checkouts {
@@ -63,8 +65,9 @@ impl Checkouts {
         });
     }
 
-    pub fn admit(&mut self, file: &str, launch: &Launch) {
+    pub fn admit(&mut self, file: &str, launch: &Launch, is_new: bool) {
         self.process = Some(launch.process);
+        self.filled.extend(is_new.then(|| file.into()));
         if !self.pending.contains_key(file) {
             let content = content(file);
             self.seen.entry(file.into()).or_default().extend(content.iter().map(|(bytes, _)| digest(bytes)));
@@ -73,8 +76,8 @@ impl Checkouts {
         }
     }
 
-    pub fn has_touched(&self, file: &str) -> bool {
-        self.pending.contains_key(file)
+    pub fn has_filled(&self, file: &str) -> bool {
+        self.filled.contains(file)
     }
 
     /// Git ends a checkout by moving a lock file into place.
@@ -105,6 +108,7 @@ impl Checkouts {
         let forged: Vec<&str> =
             batches.flat_map(|(root, files)| self.forged(&machine, root, files, &pending)).collect();
         for file in &forged {
+            self.filled.remove(*file);
             // Nothing inside runs a step meanwhile, but git may have put a link on the way.
             if path::parent(file).is_some_and(|folder| path::real(&Machine::default(), folder) == folder) {
                 _ = fs::remove_file(file);
@@ -175,6 +179,7 @@ fn versions(machine: &Machine, root: &str, commits: &[&str], files: &[&str]) -> 
     let options = [
         "--literal-pathspecs",
         "log",
+        "--ignore-missing",
         "--format=",
         "--raw",
         "-z",

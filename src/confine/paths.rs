@@ -1,7 +1,7 @@
 //! The policy's verdict on a file operation.
 
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     collections::HashSet,
     path::{Path, PathBuf},
     rc::Rc,
@@ -46,6 +46,7 @@ pub struct Paths {
     writes: Sieve,
     /// Credential files by name, which git had when they were first asked about.
     committed: RefCell<HashSet<String>>,
+    head: OnceCell<Option<String>>,
 }
 
 impl Paths {
@@ -105,6 +106,7 @@ impl Paths {
             reads,
             writes,
             committed: RefCell::default(),
+            head: OnceCell::new(),
         }
     }
 
@@ -121,6 +123,13 @@ impl Paths {
         let stores = known::CREDENTIALS.iter().map(|store| path::join(home, store));
         let listed = stems(&self.policy, &self.places, false).filter(|stem| !path::within(project, stem));
         trees.chain(stores).chain(listed).map(PathBuf::from).collect()
+    }
+
+    /// The project's commit, which is asked for before anything inside can change it.
+    pub fn first_head(&self) -> Option<&str> {
+        self.head
+            .get_or_init(|| Some(Machine::default().git(&self.places.project, &["rev-parse", "HEAD"])?.trim().into()))
+            .as_deref()
     }
 
     /// A folder that nothing inside can write to.
@@ -221,7 +230,7 @@ impl Paths {
             targets.extend(self.protected_below(act.path).map(Target::entry));
         }
         let actions = targets.into_iter().flat_map(|target| match act.access {
-            Access::Read => {
+            Access::Read | Access::Mask => {
                 Vec::from([Flow::Used, Flow::Shown].map(|flow| Action::Read(Rc::new(target.clone()), flow)))
             }
             Access::Create if act.is_folder => vec![Action::Write(target, Change::MakeFolder)],
@@ -366,9 +375,17 @@ impl World for Sealed<'_> {
         let ["ls-files", .., last] = arguments else { return self.machine.git(folder, arguments) };
         let file = last.trim_start_matches(":(literal)");
         if !self.paths.committed.borrow().contains(file) {
+            // Settings such as `.env.test` are edited like any other file.
+            let is_edited = || {
+                let object =
+                    self.paths.first_head().zip(path::below(folder, file)).map(|(head, name)| format!("{head}:{name}"));
+                glob::matches("*/.env.*", file)
+                    && !file.ends_with(".local")
+                    && object.is_some_and(|it| self.machine.git(folder, &["cat-file", "-e", &it]).is_some())
+            };
             could_be_listed(folder, file)
                 .then(|| self.machine.git(folder, arguments))?
-                .filter(|listed| !listed.is_empty() && is_stored(&self.machine, folder, file))?;
+                .filter(|listed| !listed.is_empty() && (is_edited() || is_stored(&self.machine, folder, file)))?;
             self.paths.committed.borrow_mut().insert(file.into());
         }
         Some(file.into())

@@ -36,6 +36,7 @@ pub struct Supervisor {
     journal: Journal,
     session: String,
     pub checkouts: Checkouts,
+    pub has_masks: bool,
     gate: Gate,
     /// Files with a protected name that were made inside, where that name protects nothing of the person's.
     pub own_work: HashSet<String>,
@@ -55,6 +56,7 @@ impl Supervisor {
             journal,
             session,
             checkouts: Checkouts::default(),
+            has_masks: false,
             gate,
             own_work: HashSet::new(),
             refusals: Vec::new(),
@@ -107,6 +109,10 @@ impl Warden for Supervisor {
             aliases: &aliases,
             is_folder: request.is_folder,
         };
+        if act.access == Access::Mask {
+            let read = Act { access: Access::Read, ..act };
+            return if self.checkouts.has_filled(act.path) { Ruling::Allow } else { self.rule_on(&read, caller) };
+        }
         let is_last_step = (act.access == Access::Remove).then_some(act.path);
         if self.checkouts.is_due(is_last_step)
             && let Some(refusal) = self.settle()
@@ -137,7 +143,7 @@ impl Warden for Supervisor {
         }
     }
 
-    /// To git, a masked file that it tracks would look changed, now or after a switch of branches.
+    /// To git, a masked file that it tracks would look changed.
     fn may_mask(&mut self, files: &[PathBuf]) -> bool {
         let project = &self.paths.places.project;
         let listed: Vec<_> = patterns(&self.paths.policy, false)
@@ -146,10 +152,10 @@ impl Warden for Supervisor {
         let files = files.iter().filter_map(|file| file.to_str()).filter(|file| path::within(project, file));
         let files: Vec<&str> =
             files.filter(|file| listed.iter().any(|(base, it)| it.parsed.matches(base, file, || true))).collect();
-        files.is_empty()
-            || Machine::default()
-                .git(project, &[&["--literal-pathspecs", "ls-files", "--"], &files[..]].concat())
-                .is_none_or(|tracked| tracked.is_empty())
+        let tracked =
+            || Machine::default().git(project, &[&["--literal-pathspecs", "ls-files", "--"], &files[..]].concat());
+        self.has_masks = files.is_empty() || tracked().is_none_or(|tracked| tracked.is_empty());
+        self.has_masks
     }
 
     fn start(&mut self, start: &Start, caller: &dyn Caller) -> Result<(), Refusal> {

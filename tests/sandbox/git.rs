@@ -109,3 +109,45 @@ fn git_is_no_way_to_edit_or_read_a_protected_file() {
         }
     }
 }
+
+#[test]
+fn merges_clones_and_worktrees_beside_the_project_work() {
+    let script = "git merge -q --no-edit side; sed -n '1p;$p' gen/api.txt
+                  git worktree add -q ../beside other; (cd ../beside; git commit -q --allow-empty -m x; ! touch gen/api.txt 2> /dev/null)
+                  git worktree remove ../beside; git clone -q ~/library vendor; git -C vendor status --short; rm -rf vendor/.git
+                  git -c protocol.file.allow=always submodule add -q ~/library part; git -C part status --short";
+    for mode in MODES {
+        let machine = repository(mode);
+        machine.outside("seq 9 > gen/api.txt; git commit -qam nine; git switch -qc side; sed -i 1s/.*/first/ gen/api.txt; git commit -qam first
+             git switch -q main; sed -i 9s/.*/last/ gen/api.txt; git commit -qam last; git clone -q . ~/library");
+        assert_eq!(machine.inside(script).quietly(), "Auto-merging gen/api.txt\nfirst\nlast\n");
+    }
+}
+
+#[test]
+fn unreadable_files_that_come_with_a_branch_are_not_seen_as_changed() {
+    for mode in MODES {
+        let machine = Machine::new(mode, POLICY, "");
+        machine.outside("git switch -qc other; mkdir data; echo one > data/all.csv; git add -A; git commit -qm data; git switch -q main");
+        assert_eq!(
+            machine.inside("git switch -q other; git status --short; git add -A; git diff --cached --stat").quietly(),
+            ""
+        );
+        machine.inside("git switch -q main; git switch -q other; cat data/all.csv").refused("[customers]");
+    }
+}
+
+#[test]
+fn a_committed_setting_is_no_secret_but_a_name_put_in_the_index_stays_one() {
+    for mode in MODES {
+        let machine = Machine::new(mode, "", "echo A=1 > .env.test");
+        machine.outside(&format!("echo A=2 > .env.test; echo {SECRET} | tee .env .env.production"));
+        assert_eq!(machine.inside("cat .env.test").quietly(), "A=2\n");
+        for file in [".env.production", ".env"] {
+            let plant = format!(
+                "git update-index --add --cacheinfo 100644,$(git rev-parse :.env.test),{file}; git commit -qm x; cat {file}"
+            );
+            machine.inside(&plant).refused("[secrets/");
+        }
+    }
+}

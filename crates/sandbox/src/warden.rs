@@ -113,6 +113,8 @@ pub struct FileRequest<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
+    /// Reading that the supervisor would not see. If it is refused, the file is masked.
+    Mask,
     /// Changing the content of what exists.
     Change,
     /// Its mode, owner, times or extended attributes.

@@ -29,7 +29,7 @@ fn no() -> Refusal {
 
 impl Warden for OneFolder {
     fn file(&mut self, request: &FileRequest, _: &dyn Caller) -> Ruling {
-        let allowed = request.access == Access::Read || request.path.starts_with(&self.0);
+        let allowed = matches!(request.access, Access::Read | Access::Mask) || request.path.starts_with(&self.0);
         if allowed && !request.path.ends_with("s.open") { Ruling::Allow } else { Ruling::Refuse(no()) }
     }
 

@@ -156,7 +156,7 @@ impl Found {
         if kind == FileType::Directory {
             return self.folders.push(path.to_owned());
         }
-        let request = FileRequest { access: Access::Read, path, aliases: &[], is_folder: false };
+        let request = FileRequest { access: Access::Mask, path, aliases: &[], is_folder: false };
         if let Ruling::Refuse(_) = warden.file(&request, &Anyone) {
             // Behind a symlink, it is the target that holds the secret.
             self.hidden.extend(path.canonicalize().ok().filter(|target| target.is_file()));
