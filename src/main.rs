@@ -13,6 +13,7 @@ mod record;
 mod scopes;
 mod setup;
 mod state;
+mod trace;
 mod trust;
 
 use std::process::ExitCode;

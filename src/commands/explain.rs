@@ -3,24 +3,34 @@
 use std::io::Write;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use anyhow::Result;
-use hardrail_agents::Call;
+use anyhow::{Context, Result};
+use hardrail_agents::{Call, claude};
 use hardrail_effects::{Action, Step};
+use hardrail_permissions::Mode;
 use hardrail_policy::{Decision, Verdict};
 use serde_json::json;
 
 use crate::cli::{Format, Outcome};
 use crate::guard::{Guard, current_folder};
 use crate::message;
+use crate::trace::{self, Layer, Traced};
 
 const MAX_EFFECTS: usize = 40;
 
-/// Show what a command would do, and what the policy says of it. Nothing is run
+/// Show what a command would do, what the policy says of it, and which layers would refuse it. Nothing is run
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hardrail explain 'cd infra && terraform destroy'")]
+#[command(
+    after_help = "Example:\n  hardrail explain 'cd infra && terraform destroy'\n  hardrail explain --tool Read .env"
+)]
 pub struct Arguments {
-    /// The command line, in quotes
+    /// The command line, in quotes. For another tool, its path or URL, or its input as JSON
     command: String,
+    /// The Claude Code tool that is called
+    #[arg(long, default_value = "Bash", value_name = "NAME")]
+    tool: String,
+    /// Claude Code's permission mode, instead of the one in its settings
+    #[arg(long, value_parser = |mode: &str| serde_json::from_value::<Mode>(mode.into()))]
+    mode: Option<Mode>,
     /// Judge it as this type of subagent's call
     #[arg(long, value_name = "TYPE")]
     subagent: Option<String>,
@@ -34,7 +44,20 @@ pub fn call(command: &str, agent_type: Option<String>) -> Result<Call> {
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     let mut guard = Guard::here()?;
-    let (effects, decision) = guard.judge(&call(&arguments.command, arguments.subagent.clone())?);
+    let (text, cwd) = (arguments.command.as_str(), current_folder()?);
+    let input = match arguments.tool.as_str() {
+        "Bash" | "Monitor" | "PowerShell" => json!({ "command": text }),
+        _ if text.starts_with('{') => text.parse().context("the tool's input is not valid JSON")?,
+        "WebFetch" => json!({ "url": text }),
+        "Grep" => json!({ "path": text, "output_mode": "content" }),
+        _ => json!({ "file_path": text, "notebook_path": text, "content": "", "old_string": "", "new_string": "" }),
+    };
+    let mut request = claude::AGENT.request(arguments.tool.clone(), input.clone(), cwd)?;
+    request.call.agent_type.clone_from(&arguments.subagent);
+    let (effects, decision) = guard.judge(&request.call);
+    let traced =
+        Traced { request: &request, input: &input, effects: &effects, decision: &decision, mode: arguments.mode };
+    let layers = trace::layers(&guard, &traced);
     let mut seen = std::collections::BTreeSet::new();
     let effects = effects.iter().filter(|effect| !matches!(effect.action, Action::Tool(_) | Action::Text(_)));
     let effects: Vec<_> = effects
@@ -51,7 +74,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
         writeln!(
             out,
             "{:#}",
-            json!({ "verdict": decision.verdict(), "findings": findings.collect::<Vec<_>>(), "effects": effects, "notes": notes })
+            json!({ "verdict": decision.verdict(), "findings": findings.collect::<Vec<_>>(), "effects": effects, "layers": layers, "notes": notes })
         )?;
     } else {
         write!(out, "{}", underlined(&decision, &arguments.command))?;
@@ -59,6 +82,10 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
         effects.iter().take(MAX_EFFECTS).try_for_each(|effect| writeln!(out, "  {effect}"))?;
         if effects.len() > MAX_EFFECTS {
             writeln!(out, "  and {} more; --format json lists all", effects.len() - MAX_EFFECTS)?;
+        }
+        writeln!(out, "layers, in Claude Code:")?;
+        for Layer { layer, verdict, why } in &layers {
+            writeln!(out, "  {layer:17} {:5} {why}", verdict.map_or("-".into(), |it| it.to_string()))?;
         }
         notes.iter().try_for_each(|note| writeln!(out, "note: {}", message::line(note)))?;
         writeln!(out, "verdict: {}", decision.verdict())?;

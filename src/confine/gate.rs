@@ -18,7 +18,7 @@ use super::paths::{Paths, invocation};
 use crate::machine::Machine;
 
 /// The built-in rules that reach beyond this machine. Test suites and commit tools do the local things all day.
-const FAR_REACHING: &str = "infra/*|database/*|git/force-push*|git/delete-remote-ref|unclear/too-complex";
+pub const FAR_REACHING: &str = "infra/*|database/*|git/force-push*|git/delete-remote-ref|unclear/too-complex";
 
 const LOADERS: &str = "ld-*.so*|ld.so*|ld64.so*";
 const LOADER_VALUES: &str = "--library-path|--preload|--audit|--argv0|--inhibit-rpath|--glibc-hwcaps-*";

@@ -5,6 +5,7 @@ mod agent;
 mod asks;
 mod checkout;
 mod environment;
+pub mod foresee;
 mod gate;
 pub mod line;
 mod macos;

@@ -194,7 +194,7 @@ fn opening_quote(text: &[u8], from: &mut usize) -> Option<u8> {
 fn value_at(text: &[u8], from: usize, quote: Option<u8>) -> Range<usize> {
     from..match quote {
         Some(quote) => run_end(text, from, usize::MAX, |byte| byte != quote && byte >= b' '),
-        None => run_end(text, from, usize::MAX, |byte| byte > b' ' && !b"\"'`\\,;&)}>".contains(&byte)),
+        None => run_end(text, from, usize::MAX, |byte| byte > b' ' && !b"\"'`\\,;&|)}>".contains(&byte)),
     }
 }
 
