@@ -6,7 +6,7 @@
 use std::{env, fs, io, path::Path, process::Command};
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed=hot-code.ld");
     let var = |name| env::var(name).unwrap_or_default();
     if !var("TARGET").ends_with("-linux-gnu") || var("TARGET") != var("HOST") || !has_static_libc() {
         return Ok(());
@@ -16,7 +16,10 @@ fn main() -> io::Result<()> {
         let script = "GROUP(-l:libc.a -l:libm.a -l:libgcc.a -l:libgcc_eh.a)";
         fs::write(Path::new(&out).join(format!("lib{library}.so")), script)?;
     }
-    for argument in [&format!("-L{out}"), "-static", "-no-pie"] {
+    // The hook's functions lie together, so that starting it touches few pages.
+    let order = format!("-Wl,-T,{}/hot-code.ld", var("CARGO_MANIFEST_DIR"));
+    let ordered = (var("PROFILE") == "release" && order.matches(',').count() == 2).then_some(order.as_str());
+    for argument in [&format!("-L{out}"), "-static", "-no-pie"].into_iter().chain(ordered) {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
     Ok(())

@@ -1,16 +1,18 @@
 //! Times the whole hook process beside an empty static program. No command is run; each is only judged.
 //!
-//! cargo bench --bench hook -- [--cases FILE.jsonl] [--peer 'COMMAND']… [--budget]
+//! cargo bench --bench hook -- [--cases FILE.jsonl] [--peer 'COMMAND']… [--budget] [--order]
 #![allow(clippy::unwrap_used)]
 
 #[path = "../tests/common/mod.rs"]
 mod common;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use common::{BINARY, Home, text};
+use hardrail_effects::glob;
 use serde_json::{Value, json};
 
 /// Instructions for one typical call under the 50-rule policy. CI fails above this.
@@ -57,6 +59,29 @@ fn measure(home: &Home, tool: &[&str], label: &str, command: &str) -> u64 {
     report.rsplit_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
+/// Rewrites `hot-code.ld` from the functions that several of `commands` run. A stale list only costs speed.
+fn order(home: &Home, commands: &[String]) {
+    // A Rust symbol ends in a hash that changes from build to build.
+    let stem = |symbol: &str| symbol.rsplit_once("17h").map_or(symbol, |it| it.0).split('\'').next().unwrap().to_owned();
+    let mut uses = BTreeMap::<String, usize>::new();
+    let trace = home.path.join("trace");
+    let argv = ["valgrind", "--tool=callgrind", "--demangle=no", "--compress-strings=no", &format!("--callgrind-out-file={}", trace.display()), BINARY, "hook", "claude"].map(String::from);
+    for command in commands.iter().step_by(commands.len() / 30) {
+        call(home, &argv, command).output().unwrap();
+        let traced = std::fs::read_to_string(&trace).unwrap();
+        let functions: BTreeSet<_> = traced.lines().filter_map(|line| line.strip_prefix("fn=")).map(stem).collect();
+        functions.into_iter().for_each(|function| *uses.entry(function).or_default() += 1);
+    }
+    // A generic function with many copies would bring them all along.
+    let symbols = text(&Command::new("nm").args(["--format=just-symbols", BINARY]).output().unwrap().stdout);
+    let mut copies = BTreeMap::<String, usize>::new();
+    symbols.lines().for_each(|symbol| *copies.entry(stem(symbol)).or_default() += 1);
+    let is_hot = |(name, count): &(&String, &usize)| **count > 2 && copies.get(*name).is_some_and(|copies| *copies < 40) && glob::any("_ZN*|_R*", name);
+    let patterns: String = uses.iter().filter(is_hot).map(|(name, _)| format!("  .text.{name}*\n")).collect();
+    let script = format!("/* Generated: cargo bench --bench hook -- --order */\nSECTIONS {{ .text.hot : {{ *(\n{patterns}) }} }} INSERT BEFORE .text;\n");
+    std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/hot-code.ld"), script).unwrap();
+}
+
 fn main() {
     let arguments: Vec<_> = std::env::args().collect();
     let values =
@@ -96,6 +121,9 @@ fn main() {
         .filter(|case| case["expect"] == "pass")
         .filter_map(|case| case["command"].as_str().map(String::from))
         .collect();
+    if arguments.iter().any(|it| it == "--order") {
+        return order(&home, &commands);
+    }
     let mut times = vec![Vec::new(); programs.len()];
     for (number, command) in commands.iter().enumerate() {
         // Programs take turns, so that noise falls on all alike. Peers get every tenth command.

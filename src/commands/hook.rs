@@ -29,6 +29,7 @@ struct Hook<'a> {
 
 pub fn run(arguments: &[String]) -> ExitCode {
     watchdog::arm(SECONDS_FOR_INPUT);
+    watchdog::warm_heap();
     // A build that unwinds would otherwise exit with 101, which agents take for a pass.
     let answer = std::panic::catch_unwind(|| {
         let record = Record { layer: "hook".into(), ..Record::default() };

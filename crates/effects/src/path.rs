@@ -3,7 +3,8 @@
 use crate::{HOLE, Node, World};
 
 pub fn name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+    let path = path.trim_end_matches('/');
+    &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
 }
 
 pub fn parent(path: &str) -> Option<&str> {

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize};
-use toml::Spanned;
+use serde_spanned::Spanned;
 
 use crate::builtin::RULES;
+use crate::document::{self, nearest};
 use crate::{HostPattern, PathPattern, Pattern, Rule, RunPattern, ToolPattern};
 
 /// Far beyond any policy that a person writes.
@@ -88,33 +89,6 @@ pub struct PolicyError {
     pub span: Range<usize>,
 }
 
-fn nearest<'c>(word: &str, choices: impl Iterator<Item = &'c str>) -> Option<&'c str> {
-    let scored = choices.map(|choice| (strsim::jaro_winkler(&word.to_lowercase(), choice), choice));
-    scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
-}
-
-/// Serde's message in the terms of a policy, with the likely fix.
-fn explain(message: &str, before: &str) -> String {
-    let key = before.rsplit('\n').next().and_then(|line| line.split_once('=')).map(|(key, _)| key.trim());
-    if let Some(verb @ ("deny" | "ask" | "only" | "except")) =
-        key.filter(|_| message.starts_with("invalid type") && !before.contains("[builtin]"))
-    {
-        return format!("`{verb}` needs a subject, as in `{verb}.run = [\"…\"]`");
-    }
-    if let Some(rest) = message.strip_prefix("unknown field ") {
-        let mut names = rest.split('`').skip(1).step_by(2);
-        let (key, known) = (names.next().unwrap_or_default(), names.collect::<Vec<_>>());
-        let fix = nearest(key, known.iter().copied())
-            .map_or(format!("the keys here are {}", known.join(", ")), |it| format!("did you mean `{it}`?"));
-        return format!("unknown key `{key}`; {fix}");
-    }
-    message
-        .replace("expected a sequence", "expected a list; put it in brackets: [\"…\"]")
-        .replace("invalid type: ", "found ")
-        .trim()
-        .into()
-}
-
 impl PolicyFile {
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
         let error = |message: String, span: Range<usize>| {
@@ -124,20 +98,17 @@ impl PolicyFile {
         if text.len() > MAX_BYTES {
             return Err(error(format!("the file is larger than {} MB", MAX_BYTES >> 20), 0..0));
         }
-        let parsed = toml::from_str::<PolicyFile>(text);
+        let parsed = document::read::<PolicyFile>(text);
         // A newer file's unknown keys are not the cause, so the version is looked at first.
         let requires = match &parsed {
             Ok(file) => file.requires.clone(),
-            Err(_) => toml::from_str::<Versioned>(text).ok().map(|file| file.requires),
+            Err(_) => document::read::<Versioned>(text).ok().map(|file| file.requires),
         };
         if let Some(problem) = requires.and_then(|version| unmet(&version)) {
             let at = text.find("requires").unwrap_or(0);
             return Err(error(problem, at..at + "requires".len()));
         }
-        let file = parsed.map_err(|cause| {
-            let span = cause.span().unwrap_or_default();
-            error(explain(cause.message(), text.get(..span.start).unwrap_or_default()), span)
-        })?;
+        let file = parsed.map_err(|mistake| error(mistake.message, mistake.span.unwrap_or_default()))?;
         match file.rules.iter().find_map(|(id, rule)| Some((id, rule.mistake()?))) {
             Some((id, mistake)) => Err(error(format!("the rule `{}` {mistake}", id.get_ref()), id.span())),
             None => Ok(file),

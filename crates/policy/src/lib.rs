@@ -2,6 +2,7 @@
 
 pub mod builtin;
 mod decision;
+mod document;
 mod file;
 pub mod known;
 mod patterns;

@@ -79,10 +79,9 @@ impl FromStr for Paths {
                 text.split('/').any(|name| name == ".."),
                 "`..` leaves the policy's folder; write `~/…`, or `//…` for an absolute path",
             ),
-            (glob::matches("*{*,*}*", text), "braces are not expanded; list each choice"),
-            (glob::matches(r"*\\[a-zA-Z0-9]*", text), "folders are separated by `/`"),
-            (
-                glob::any("/home/*/*|/Users/*/*|/root/*|/etc/*|/usr/*", text),
+            (text.contains('{') && glob::matches("*{*,*}*", text), "braces are not expanded; list each choice"),
+            (text.contains('\\') && glob::matches(r"*\\[a-zA-Z0-9]*", text), "folders are separated by `/`"),
+            (text.starts_with('/') && glob::any("/home/*/*|/Users/*/*|/root/*|/etc/*|/usr/*", text),
                 "one slash means the policy's folder; write `//…` for an absolute path, or `./…`",
             ),
         ];

@@ -22,6 +22,16 @@ pub fn arm(seconds: u32) {
     unsafe { libc::alarm(seconds) };
 }
 
+/// Maps the start of the heap in one call, which is cheaper than a page fault for each page of it.
+pub fn warm_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: populating changes no memory's content, and fails harmlessly on an older kernel or an unmapped range.
+    unsafe {
+        let end = libc::sbrk(0) as usize & !4095;
+        libc::madvise((end - (128 << 10)) as *mut _, 96 << 10, libc::MADV_POPULATE_WRITE);
+    }
+}
+
 /// Sets a new deadline, which is blamed on the decision and not on stdin.
 pub fn input_arrived(seconds: u32) {
     WAITING_FOR_INPUT.store(false, Ordering::Relaxed);
