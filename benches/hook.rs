@@ -62,10 +62,21 @@ fn measure(home: &Home, tool: &[&str], label: &str, command: &str) -> u64 {
 /// Rewrites `hot-code.ld` from the functions that several of `commands` run. A stale list only costs speed.
 fn order(home: &Home, commands: &[String]) {
     // A Rust symbol ends in a hash that changes from build to build.
-    let stem = |symbol: &str| symbol.rsplit_once("17h").map_or(symbol, |it| it.0).split('\'').next().unwrap().to_owned();
+    let stem =
+        |symbol: &str| symbol.rsplit_once("17h").map_or(symbol, |it| it.0).split('\'').next().unwrap().to_owned();
     let mut uses = BTreeMap::<String, usize>::new();
     let trace = home.path.join("trace");
-    let argv = ["valgrind", "--tool=callgrind", "--demangle=no", "--compress-strings=no", &format!("--callgrind-out-file={}", trace.display()), BINARY, "hook", "claude"].map(String::from);
+    let argv = [
+        "valgrind",
+        "--tool=callgrind",
+        "--demangle=no",
+        "--compress-strings=no",
+        &format!("--callgrind-out-file={}", trace.display()),
+        BINARY,
+        "hook",
+        "claude",
+    ]
+    .map(String::from);
     for command in commands.iter().step_by(commands.len() / 30) {
         call(home, &argv, command).output().unwrap();
         let traced = std::fs::read_to_string(&trace).unwrap();
@@ -76,9 +87,13 @@ fn order(home: &Home, commands: &[String]) {
     let symbols = text(&Command::new("nm").args(["--format=just-symbols", BINARY]).output().unwrap().stdout);
     let mut copies = BTreeMap::<String, usize>::new();
     symbols.lines().for_each(|symbol| *copies.entry(stem(symbol)).or_default() += 1);
-    let is_hot = |(name, count): &(&String, &usize)| **count > 2 && copies.get(*name).is_some_and(|copies| *copies < 40) && glob::any("_ZN*|_R*", name);
+    let is_hot = |(name, count): &(&String, &usize)| {
+        **count > 2 && copies.get(*name).is_some_and(|copies| *copies < 40) && glob::any("_ZN*|_R*", name)
+    };
     let patterns: String = uses.iter().filter(is_hot).map(|(name, _)| format!("  .text.{name}*\n")).collect();
-    let script = format!("/* Generated: cargo bench --bench hook -- --order */\nSECTIONS {{ .text.hot : {{ *(\n{patterns}) }} }} INSERT BEFORE .text;\n");
+    let script = format!(
+        "/* Generated: cargo bench --bench hook -- --order */\nSECTIONS {{ .text.hot : {{ *(\n{patterns}) }} }} INSERT BEFORE .text;\n"
+    );
     std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/hot-code.ld"), script).unwrap();
 }
 

@@ -43,6 +43,11 @@ fn peoples_rules() {
 }
 
 #[test]
+fn more_spellings_and_neighbours() {
+    check(include_str!("cases/spellings.jsonl"));
+}
+
+#[test]
 fn public_reports() {
     check(include_str!("cases/reports.jsonl"));
 }

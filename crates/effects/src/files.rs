@@ -51,7 +51,7 @@ impl<'a> Walk<'a> {
     pub fn target(&mut self, named: &Value, extent: Extent, follow: bool, state: &State) -> Target {
         self.spend(2 + named.weight());
         // The results of a search are known as a whole, though not one by one.
-        let (text, extent) = match (&named.found, named.text.split_once(HOLE)) {
+        let (text, extent) = match (&named.found, named.text.rsplit_once(HOLE)) {
             (Some(filter), Some((folder, after))) if folder.ends_with('/') => {
                 let (takes_folders, narrowed) = (extent != Extent::Entry, filter.narrowed || !after.is_empty());
                 (folder, Extent::Within(Rc::new(Filter { takes_folders, narrowed, ..Filter::clone(filter) })))

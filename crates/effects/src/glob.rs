@@ -106,8 +106,12 @@ pub fn any(choices: &str, text: &str) -> bool {
     choices.as_bytes().split(|&byte| byte == b'|').any(|choice| {
         start += choice.len() + 1;
         // Most choices fail on their first or last character.
-        let fits = |own: Option<&u8>, given: Option<&u8>| own == given || matches!(own, Some(b'*' | b'?' | b'[' | b']' | b'\\'));
-        fits(choice.first(), text.as_bytes().first()) && fits(choice.last(), text.as_bytes().last()) && matches(&choices[start - choice.len() - 1..start - 1], text)
+        let fits = |own: Option<&u8>, given: Option<&u8>| {
+            own == given || matches!(own, Some(b'*' | b'?' | b'[' | b']' | b'\\'))
+        };
+        fits(choice.first(), text.as_bytes().first())
+            && fits(choice.last(), text.as_bytes().last())
+            && matches(&choices[start - choice.len() - 1..start - 1], text)
     })
 }
 

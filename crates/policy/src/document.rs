@@ -18,7 +18,8 @@ pub struct Mistake {
 
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
     let arena = Arena::new();
-    let document = toml_spanner::parse(text, &arena).map_err(|error| Mistake { message: error.message(text), span: Some(error.span().range()) })?;
+    let document = toml_spanner::parse(text, &arena)
+        .map_err(|error| Mistake { message: error.message(text), span: Some(error.span().range()) })?;
     T::deserialize(Node::Item(document.table().as_item()))
 }
 
@@ -33,13 +34,18 @@ impl de::Error for Mistake {
     }
 
     fn invalid_type(found: de::Unexpected, expected: &dyn de::Expected) -> Self {
-        let message = format!("found {found}, expected {expected}").replace("found map", "found a table").replace("found sequence", "found a list");
+        let message = format!("found {found}, expected {expected}")
+            .replace("found map", "found a table")
+            .replace("found sequence", "found a list");
         Self::custom(message.replace("expected a sequence", "expected a list; put it in brackets: [\"…\"]"))
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
         let fix = nearest(key, known.iter().copied()).map(|it| format!("did you mean `{it}`?"));
-        Self::custom(format!("unknown key `{key}`; {}", fix.unwrap_or_else(|| format!("the keys here are {}", known.join(", ")))))
+        Self::custom(format!(
+            "unknown key `{key}`; {}",
+            fix.unwrap_or_else(|| format!("the keys here are {}", known.join(", ")))
+        ))
     }
 }
 
@@ -82,7 +88,9 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
                 Value::Boolean(truth) => visitor.visit_bool(*truth),
                 Value::Integer(_) if let Some(number) = item.as_i64() => visitor.visit_i64(number),
                 Value::Array(items) => visitor.visit_seq(SeqDeserializer::new(items.iter().map(Node::Item))),
-                Value::Table(table) => visitor.visit_map(MapDeserializer::new(table.iter().map(|(key, item)| (Node::Key(key), Node::Item(item))))),
+                Value::Table(table) => visitor.visit_map(MapDeserializer::new(
+                    table.iter().map(|(key, item)| (Node::Key(key), Node::Item(item))),
+                )),
                 _ => Err(de::Error::invalid_type(de::Unexpected::Other("a number or a date"), &visitor)),
             },
         };
@@ -93,11 +101,18 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, name: &'static str, _: &[&str], visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mistake> {
         match self {
             _ if is_spanned(name) => visitor.visit_map(SpannedDeserializer::new(self, self.span())),
             // Serde would take a list for the fields in order.
-            Node::Item(item) if matches!(item.value(), Value::Array(_)) => Err(self.blame(de::Error::invalid_type(de::Unexpected::Seq, &visitor))),
+            Node::Item(item) if matches!(item.value(), Value::Array(_)) => {
+                Err(self.blame(de::Error::invalid_type(de::Unexpected::Seq, &visitor)))
+            }
             _ => self.deserialize_any(visitor),
         }
     }

@@ -81,7 +81,8 @@ impl FromStr for Paths {
             ),
             (text.contains('{') && glob::matches("*{*,*}*", text), "braces are not expanded; list each choice"),
             (text.contains('\\') && glob::matches(r"*\\[a-zA-Z0-9]*", text), "folders are separated by `/`"),
-            (text.starts_with('/') && glob::any("/home/*/*|/Users/*/*|/root/*|/etc/*|/usr/*", text),
+            (
+                text.starts_with('/') && glob::any("/home/*/*|/Users/*/*|/root/*|/etc/*|/usr/*", text),
                 "one slash means the policy's folder; write `//…` for an absolute path, or `./…`",
             ),
         ];

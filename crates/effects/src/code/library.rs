@@ -77,7 +77,7 @@ const PYTHON: &[(&str, Does)] = &[
         Path,
     ),
     ("os.path.dirname", Parent),
-    ("glob.glob|glob.iglob|Path.glob|Path.iterdir", Glob),
+    ("glob.glob|glob.iglob|Path.glob|Path.rglob|Path.iterdir", Glob),
     ("shlex.split|.split", Split),
     ("*Path.home", Home),
     ("os.getcwd|*Path.cwd", Cwd),
@@ -180,6 +180,7 @@ impl<'a> Reader<'_, 'a> {
             }
             ("os.environ" | "process.env" | "ENV" | "$ENV", _) => self.variable(&key.value().text).into(),
             ("sys.argv" | "process.argv" | "ARGV" | "$ARGV", [only]) => only.clone().into(),
+            ("db", _) => Datum::named("db.collection"),
             _ => container.value().derive(HOLE).into(),
         }
     }
@@ -320,7 +321,12 @@ impl<'a> Reader<'_, 'a> {
             Parent if nth(0).is_known() => return path(format!("{}/..", nth(0).text).into()),
             Glob => {
                 let pattern = if receiver {
-                    path::join(&nth(0).text, &given.get(1).map_or("*".into(), |it| it.value().text))
+                    path::join(
+                        &nth(0).text,
+                        &given.get(1).map_or("*".into(), |it| {
+                            [if callee.name.ends_with("rglob") { "**/" } else { "" }, &it.value().text].concat()
+                        }),
+                    )
                 } else {
                     nth(0).text
                 };

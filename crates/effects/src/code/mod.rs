@@ -65,6 +65,8 @@ struct Reader<'r, 'a> {
 }
 
 const MAX_DEPTH: u32 = 40;
+/// A text that has been added to beyond this is no longer followed.
+const MAX_WEIGHT: usize = 64;
 
 impl<'a> Walk<'a> {
     /// Follows `code`, and emits what it may print. `arguments` are its command line.
@@ -133,6 +135,9 @@ impl<'a> Reader<'_, 'a> {
                 .hazard(crate::Hazard::UnknownCode, format!("run code that nests more than {MAX_DEPTH} levels deep"));
             self.tokens.clear();
         }
+        if self.language == Language::Python && !close.is_empty() {
+            self.hoist_loop();
+        }
         while !self.tokens.is_empty() && !self.eat(close) && self.walk.spend(1) {
             if self.eat(",") || self.eat(";") || self.eat("\n") {
                 joined = false;
@@ -142,6 +147,8 @@ impl<'a> Reader<'_, 'a> {
                     Some((_, earlier)) if !close.is_empty() => {
                         *earlier = Value::join([&earlier.value(), &datum.value()], "").derive(HOLE).into()
                     }
+                    // Of statements, only the last is a value.
+                    _ if close.is_empty() => items = vec![(key, datum)],
                     _ => items.push((key, datum)),
                 }
                 joined = true;
@@ -149,6 +156,22 @@ impl<'a> Reader<'_, 'a> {
         }
         self.depth -= 1;
         items
+    }
+
+    /// Moves a comprehension's `for` before its expression, so that the variable is bound first.
+    fn hoist_loop(&mut self) {
+        let (mut depth, mut start) = (0, None);
+        for (at, token) in self.tokens.iter().enumerate().rev().take(64) {
+            match token {
+                Token::Mark("(" | "[" | "{") => depth += 1,
+                Token::Mark(")" | "]" | "}") if depth > 0 => depth -= 1,
+                Token::Mark(")" | "]" | "}") => {
+                    return start.into_iter().for_each(|start: usize| self.tokens[at + 1..].rotate_left(start - at));
+                }
+                Token::Name("for") if depth == 0 => start = start.or(Some(at)),
+                _ => {}
+            }
+        }
     }
 
     fn item(&mut self, close: &str) -> Argument<'a> {
@@ -215,6 +238,9 @@ impl<'a> Reader<'_, 'a> {
             if divides || self.eat("+") || (self.language == Language::Perl && self.eat(".")) {
                 let right = self.postfix();
                 left.items = match (divides, &left.items[..]) {
+                    _ if left.items.iter().map(Value::weight).sum::<usize>() > MAX_WEIGHT => {
+                        vec![left.value().derive(HOLE)]
+                    }
                     (true, _) => vec![path::join(&left.value().text, &right.value().text).into()],
                     (_, [_, _, ..]) => [left.items, vec![right.value()]].concat(),
                     _ => vec![Value::join([&left.value(), &right.value()], "")],
@@ -245,6 +271,13 @@ impl<'a> Reader<'_, 'a> {
             if self.eat("::") || self.eat("->") || (self.language != Language::Perl && self.eat(".")) {
                 datum.name = format!("{}.{}", datum.name, self.name().unwrap_or_default());
             } else if self.eat("(") {
+                // A callback's parameter is what it is called on, as in `files.forEach(file => …)`.
+                if let [.., Token::Mark("=>"), Token::Name(parameter)]
+                | [.., Token::Mark("=>"), Token::Mark(")"), Token::Name(parameter), Token::Mark("(")] =
+                    self.tokens[..]
+                {
+                    self.variables.insert(parameter, Datum { items: datum.items.clone(), name: String::new() });
+                }
                 let arguments = self.items(")");
                 datum = self.call(datum, arguments);
                 continue;

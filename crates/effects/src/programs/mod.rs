@@ -4,6 +4,7 @@ mod archives;
 mod copying;
 mod editing;
 mod git;
+mod infra;
 mod interpreters;
 mod network;
 mod packages;
@@ -12,8 +13,8 @@ mod processes;
 mod searching;
 
 pub(crate) use self::{
-    archives::*, copying::*, editing::*, git::git, interpreters::*, network::*, packages::*, printing::*, processes::*,
-    searching::*,
+    archives::*, copying::*, editing::*, git::git, infra::*, interpreters::*, network::*, packages::*, printing::*,
+    processes::*, searching::*,
 };
 
 /// What every handler needs.
