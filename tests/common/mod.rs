@@ -113,7 +113,11 @@ impl Home {
     /// A program in the project, with nothing of the real environment.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.project).env_clear().envs([("PATH", PATH), ("USER", "dev")]).env("HOME", &self.path);
+        command
+            .current_dir(&self.project)
+            .env_clear()
+            .envs([("PATH", PATH), ("USER", "dev"), ("SHELL", "/bin/bash")])
+            .env("HOME", &self.path);
         command
     }
 

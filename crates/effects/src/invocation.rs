@@ -191,9 +191,7 @@ impl Invocation {
         match form.repeats {
             Some(_) if variables => {
                 // `env $(cat .env) command` loads settings.
-                !argument.text.contains('=')
-                    && argument.text != "-"
-                    && (argument.sources.is_empty() || argument.is_known())
+                !argument.text.contains('=') && argument.text != "-" && !argument.is_settings()
             }
             Some(_) => position.is_some() && self.dashes.is_some(),
             None => position.is_some_and(|position| position <= operands.len()),

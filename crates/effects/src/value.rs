@@ -79,6 +79,12 @@ impl Value {
         !self.text.contains(HOLE)
     }
 
+    /// It is the unknown content of files such as `.env`, which hold `NAME=value` lines.
+    pub(crate) fn is_settings(&self) -> bool {
+        let is_dotenv = |source: &Rc<Target>| crate::path::name(&source.path).contains("env");
+        !self.is_known() && !self.sources.is_empty() && self.sources.iter().all(is_dotenv)
+    }
+
     /// The text, if a test on it can be settled now.
     pub(crate) fn exact(&self) -> Option<&str> {
         (self.is_known() && !self.has(Taint::STAND_IN)).then_some(&self.text)

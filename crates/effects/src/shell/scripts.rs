@@ -46,7 +46,7 @@ impl<'a> Walk<'a> {
             return vec![state];
         } else if code.text.trim() == "\0" {
             // `eval "$(cat .env)"` and the like load settings, as `source` does.
-            if code.sources.is_empty() || !code.sources.iter().all(|source| path::name(&source.path).contains("env")) {
+            if !code.is_settings() {
                 self.hazard(Hazard::UnknownCode, "run a string that cannot be resolved");
             }
             return vec![state];
