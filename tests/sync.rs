@@ -224,6 +224,10 @@ fn doctor_finds_each_silent_way_off() {
             "Copilot CLI: needs",
         ),
         ("echo '(' >>~/.config/opencode/plugins/hardrail.js", "OpenCode: needs"),
+        (
+            "install -D /dev/null ~/.gemini/policies/hardrail.user.toml; sed -i /~/d .gemini/settings.json",
+            "`policyPaths`",
+        ),
         ("rm ~/bin/hardrail", "refuses everything"),
         ("rm ~/bin/hardrail; ln -s /bin/true ~/bin/hardrail", "let the canary"),
         ("chmod 777 ~/bin", "anyone can replace"),

@@ -42,6 +42,7 @@ pub static AGENT: Agent = Agent {
 const HOOK_NAME: &str = "hardrail";
 const SYSTEM_SETTINGS: &str = "/etc/gemini-cli/settings.json";
 const USER_POLICIES: &str = "~/.gemini/policies";
+const USER_POLICY: &str = "policies/hardrail.user.toml";
 const TEAM_POLICY: &str = ".gemini/policies/hardrail.team.toml";
 const LOCAL_POLICY: &str = ".gemini/policies/hardrail.local.toml";
 
@@ -98,10 +99,7 @@ fn render(site: &Site, lines: &[Line], plan: &mut Plan) {
     };
     listed.iter().for_each(|&policy| plan.entry(&settings(site), Kind::Member, &["policyPaths"], policy));
     let in_project = if site.reach == Reach::Team { TEAM_POLICY } else { LOCAL_POLICY };
-    plan.whole(
-        site.file("policies/hardrail.user.toml", in_project, "gemini-cli/policies/hardrail.managed.toml"),
-        &rules,
-    );
+    plan.whole(site.file(USER_POLICY, in_project, "gemini-cli/policies/hardrail.managed.toml"), &rules);
 }
 
 fn condition(line: &Line) -> Result<String, &'static str> {
@@ -158,6 +156,14 @@ fn inspect(site: &Site) -> Vec<Problem> {
         problems.push(Problem::new(
             "Gemini CLI does not trust this folder, so it runs no hook here, and still reads files",
             "start `gemini` here once, and trust the folder",
+        ));
+    }
+    let listed: Vec<_> = all.iter().filter_map(|settings| settings["policyPaths"].as_array()).flatten().collect();
+    let has_own = site.world.node(&path::join(site.config, USER_POLICY)).is_some();
+    if has_own && !listed.is_empty() && !listed.contains(&&USER_POLICIES.into()) {
+        problems.push(Problem::new(
+            "`policyPaths` takes the place of your rendered rules here",
+            format!("add \"{USER_POLICIES}\" to it"),
         ));
     }
     if site.start != site.project && site.world.node(&path::join(site.project, LOCAL_POLICY)).is_some() {

@@ -164,6 +164,11 @@ impl Payload {
         if let [Some(server), Some(tool)] = ["server_name", "tool_name"].map(|key| self.mcp_context[key].as_str()) {
             self.tool_name = Some(format!("mcp__{server}__{tool}"));
         }
+        // Older versions of Copilot CLI have one tool for all three.
+        if self.tool_name.as_deref() == Some("str_replace_editor") {
+            let action = self.tool_input["command"].as_str().filter(|action| ["view", "create"].contains(action));
+            self.tool_name = Some(action.unwrap_or("edit").into());
+        }
         (self.tool_name, self.tool_input) = match self.hook_event_name.as_deref() {
             Some("beforeShellExecution") => (Some("Shell".into()), json!({ "command": self.command })),
             Some("beforeReadFile") => (Some("Read".into()), json!({ "file_path": self.file_path })),

@@ -202,6 +202,13 @@ pub fn inspect(site: &Site) -> Vec<Problem> {
     };
     let mut problems: Vec<_> = installation.void.iter().map(void).collect();
     installation.client(site, |client| {
+        let folders = site.world.variable("PATH").unwrap_or_default();
+        let is_missing =
+            |program| folders.split(':').all(|folder| site.world.node(&path::join(folder, program)).is_none());
+        let is_on = client.setting(|it| it.sandbox.enabled).is_some_and(|(_, on)| on);
+        if cfg!(target_os = "linux") && is_on && ["bwrap", "socat"].into_iter().any(is_missing) {
+            problems.push(Problem::new("its own sandbox is enabled, and cannot start", "install bubblewrap and socat"));
+        }
         let weightiest = installation.wired().into_iter().max().unwrap_or(Scope::User);
         problems.extend(
             client.hooks_disabled(weightiest).map(|(source, key)| Problem::switch(key, &source.path.to_string_lossy())),
