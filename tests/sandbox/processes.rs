@@ -78,6 +78,9 @@ fn explain_says_what_holds_and_namespaces_are_only_used_where_they_work() {
     assert!(explain("").to_string().contains("generated"));
     let none_left = r#"unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"' sh"#;
     assert_eq!(explain(none_left)["namespaces"], false);
+    // As on Ubuntu and in containers, they can be made, but a later step fails.
+    let no_proc = r#"unshare -Urm sh -c 'mount --bind /dev/null /proc/version; exec "$@"' sh"#;
+    assert_eq!(explain(no_proc)["namespaces"], false);
 }
 
 #[test]

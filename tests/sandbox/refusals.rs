@@ -248,3 +248,15 @@ fn granted_ports_sockets_and_folders_open() {
         assert!(machine.inside(&script).quietly().starts_with("hello"));
     }
 }
+
+#[test]
+fn the_network_is_closed() {
+    for mode in MODES {
+        let machine = Machine::new(mode, "", "");
+        let behind =
+            |prefix: &str| machine.outside(&format!("unshare -rn python3 {} {prefix}", machine.route("far_server.py")));
+        assert_eq!(behind(""), "reached\n");
+        let said = behind(&machine.prefix());
+        assert!(said.starts_with("not reached") && said.contains("[sandbox/network]"), "{said}");
+    }
+}

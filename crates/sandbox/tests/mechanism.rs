@@ -137,10 +137,14 @@ for family, address in [(AF_INET, ("", 0)), (AF_UNIX, "socket"), (AF_UNIX, b"\0h
     server.bind(address); server.listen(); client.connect(server.getsockname())
     server.accept()[0].send(b"own"); print(client.recv(9).decode())
 for wait in [None, 5]:
-    print(create_connection(("127.0.0.9", 9), wait).recv(99).decode())'"#;
+    print(create_connection(("127.0.0.1", PORT), wait).recv(99).decode())'"#;
     for limits in MODES {
         let folder = tempfile::tempdir().unwrap();
-        assert_eq!(confined(folder.path(), limits, script), "own\nown\nown\n127.0.0.9:9\n127.0.0.9:9\n");
+        let outside = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let to = outside.local_addr().unwrap();
+        let output = confined(folder.path(), limits, &script.replace("PORT", &to.port().to_string()));
+        assert_eq!(output, format!("own\nown\nown\n{to}\n{to}\n"));
+        assert!(outside.set_nonblocking(true).is_ok() && outside.accept().is_err());
     }
 }
 
