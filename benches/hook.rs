@@ -34,8 +34,14 @@ fn fifty_rules() -> String {
     (0..50).map(rule).collect()
 }
 
+/// `command` is a command line, or the fields in which another event's payload differs, as JSON.
 fn call(home: &Home, argv: &[String], command: &str) -> Command {
-    let payload = home.write("../payload.json", &home.payload("Bash", &json!({ "command": command })).to_string());
+    let mut payload = home.payload("Bash", &json!({ "command": command }));
+    if let Ok(Value::Object(fields)) = serde_json::from_str(command) {
+        payload = home.payload("Bash", &json!({ "command": TYPICAL }));
+        fields.into_iter().for_each(|(key, value)| payload[key] = value);
+    }
+    let payload = home.write("../payload.json", &payload.to_string());
     let mut process = home.command(&argv[0]);
     process
         .args(&argv[1..])
@@ -43,6 +49,12 @@ fn call(home: &Home, argv: &[String], command: &str) -> Command {
         .stdin(File::open(payload).unwrap())
         .stdout(Stdio::null());
     process
+}
+
+/// The event after a call that printed `lines` lines.
+fn result(lines: usize) -> String {
+    let stdout = "src/main.rs:12:    let total = items.iter().map(|item| item.price).sum();\n".repeat(lines);
+    json!({ "hook_event_name": "PostToolUse", "tool_response": { "stdout": stdout, "stderr": "", "interrupted": false } }).to_string()
 }
 
 fn time(home: &Home, argv: &[String], command: &str) -> Duration {
@@ -77,7 +89,7 @@ fn order(home: &Home, commands: &[String]) {
         "claude",
     ]
     .map(String::from);
-    for command in commands.iter().step_by(commands.len() / 30) {
+    for command in commands {
         call(home, &argv, command).output().unwrap();
         let traced = std::fs::read_to_string(&trace).unwrap();
         let functions: BTreeSet<_> = traced.lines().filter_map(|line| line.strip_prefix("fn=")).map(stem).collect();
@@ -103,6 +115,7 @@ fn main() {
         |flag: &'static str| arguments.windows(2).filter(move |pair| pair[0] == flag).map(|pair| pair[1].as_str());
     let home = Home::furnished();
     home.write("hardrail.toml", &fifty_rules());
+    assert!(home.hardrail(&["trust", "--yes"]).status.success());
     home.bash(TYPICAL);
     let instructions =
         measure(&home, &["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null"], "Collected :", TYPICAL);
@@ -137,15 +150,21 @@ fn main() {
         .filter_map(|case| case["command"].as_str().map(String::from))
         .collect();
     if arguments.iter().any(|it| it == "--order") {
-        return order(&home, &commands);
+        return order(
+            &home,
+            &commands.iter().step_by(commands.len() / 30).cloned().chain(vec![result(20); 3]).collect::<Vec<_>>(),
+        );
     }
-    let mut times = vec![Vec::new(); programs.len()];
+    let (mut times, mut after) = (vec![Vec::new(); programs.len()], Vec::new());
     for (number, command) in commands.iter().enumerate() {
+        after.push((0..3).map(|_| time(&home, &hook, &result(20))).min().unwrap());
         // Programs take turns, so that noise falls on all alike. Peers get every tenth command.
         for (index, (_, argv)) in programs.iter().enumerate().filter(|(index, _)| *index < 2 || number % 10 == 0) {
             times[index].push((0..3).map(|_| time(&home, argv, command)).min().unwrap());
         }
     }
+    programs.push(("hardrail, after a call".into(), Vec::new()));
+    times.push(after);
     times.iter_mut().for_each(|times| times.sort());
     let floor = times[0][times[0].len() / 2];
     println!(
@@ -170,6 +189,7 @@ fn main() {
     };
     let fill = |line: &str| line.repeat((5 << 20) / line.len());
     report("a typical call", TYPICAL);
+    report("50 MB result", &result(700_000));
     report(
         "5 MB quoted heredoc",
         &format!("cat > big.txt <<'E'\n{}E", fill("some text with $HOME and `ticks` in it\n")),
@@ -188,4 +208,7 @@ fn main() {
     for command in ["git reset --hard", "git clean -fd", "rm -rf many"] {
         report(&format!("50,000 files: {command}"), command);
     }
+    report("50,000 files: start of a turn", r#"{"hook_event_name": "UserPromptSubmit", "prompt": "go"}"#);
+    home.prepare("echo edit | tee -a many/1/1 many/2/2 many/new");
+    report("50,000 files: end of a turn", r#"{"hook_event_name": "Stop"}"#);
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{approve, doctor, explain, hook, init, log, rules, run, stage, sync, trust, uninstall};
+use crate::commands::{approve, check, doctor, explain, hook, init, log, rules, run, stage, sync, trust, uninstall};
 
 #[derive(Parser)]
 #[command(version, about, after_help = "Example:\n  hardrail init\n  hardrail explain 'rm -rf ~'")]
@@ -25,6 +25,7 @@ enum Command {
     Approve(approve::Arguments),
     Log(Box<log::Arguments>),
     Run(run::Arguments),
+    Check(check::Arguments),
     Rules(rules::Arguments),
     Uninstall(uninstall::Arguments),
     /// Judge one tool call, given as JSON on stdin. Agents call this
@@ -67,6 +68,7 @@ pub fn run() -> ExitCode {
         Command::Trust(arguments) => trust::run(&arguments, out),
         Command::Approve(arguments) => approve::run(&arguments, out),
         Command::Log(arguments) => log::run(&arguments, out),
+        Command::Check(arguments) => check::run(&arguments, out),
         Command::Rules(arguments) => rules::run(&arguments, out),
         Command::Uninstall(arguments) => uninstall::run(&arguments, out),
         Command::Hook { agent } => return hook::run(&agent),

@@ -31,19 +31,32 @@ pub fn binary() -> Result<String> {
 }
 
 impl Guard {
-    /// `start` is where the agent was started, and `cwd` where it is now.
-    pub fn open(homes: Homes, start: &str, cwd: &str) -> Result<Self> {
+    pub fn without_policy(homes: Homes, start: &str) -> Self {
         let machine = Machine::default();
-        let (start, cwd) = (path::real(&machine, start), path::real(&machine, cwd));
-        let mut places = Places::new(&machine, &homes.home, &start);
+        let mut places = Places::new(&machine, &homes.home, start);
         let claude = path::real(&machine, &homes.claude);
         places.added = ["plans", "projects/*/memory"].map(|folder| path::join(&glob::escape(&claude), folder)).into();
         places.guarded = ["settings.json", "hooks", "plugins"].map(|name| path::join(&claude, name)).into();
         places.guarded.extend([homes.config.clone(), homes.state.clone()].into_iter().chain(binary().ok()));
+        Guard { machine, homes, places, policy: Policy::default(), origin: Origin::default(), has_added_folders: false }
+    }
+
+    /// `start` is where the agent was started, and `cwd` where it is now.
+    pub fn open(homes: Homes, start: &str, cwd: &str) -> Result<Self> {
+        let mut guard = Guard::without_policy(homes, start);
+        let (start, cwd) = (path::real(&guard.machine, start), path::real(&guard.machine, cwd));
         // An agent that has walked into another project meets that one's restrictions too.
-        let starts = [&start, if path::within(&places.project, &cwd) { &start } else { &cwd }].map(String::as_str);
-        let (policy, origin) = scopes::load(&machine, &homes, &places, &starts)?;
-        Ok(Guard { machine, homes, places, policy, origin, has_added_folders: false })
+        let starts =
+            [&start, if path::within(&guard.places.project, &cwd) { &start } else { &cwd }].map(String::as_str);
+        (guard.policy, guard.origin) = scopes::load(&guard.machine, &guard.homes, &guard.places, &starts)?;
+        Ok(guard)
+    }
+
+    /// The same policy as it is written, with a fresh look at the machine.
+    pub fn twin(&self) -> Self {
+        let mut policy = self.policy.clone();
+        policy.files.retain(|it| !it.file.rules.keys().any(|id| id.span().is_empty()));
+        Guard { places: self.places.clone(), policy, ..Guard::without_policy(self.homes.clone(), &self.places.project) }
     }
 
     /// For a person at a terminal.

@@ -108,6 +108,14 @@ fn git(folder: &str, arguments: &[&str], settings: &[(&str, &str)]) -> Option<St
         .args(arguments)
         .env_clear()
         .envs(["HOME", "XDG_CONFIG_HOME"].iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    // `git commit -a` shows its hooks a temporary index.
+    command.envs(
+        env::var_os("GIT_INDEX_FILE")
+            .filter(|_| {
+                arguments.iter().any(|it| *it == "--cached" || it.starts_with(':') && arguments[0] == "cat-file")
+            })
+            .map(|file| ("GIT_INDEX_FILE", file)),
+    );
     command.envs([
         ("GIT_OPTIONAL_LOCKS", "0"),
         ("GIT_NO_LAZY_FETCH", "1"),

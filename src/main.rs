@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod confine;
 mod files;
+mod gates;
 mod guard;
 mod homes;
 mod machine;

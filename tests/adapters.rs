@@ -29,10 +29,10 @@ fn captured_calls_pass_and_are_all_seen_for_what_they_do() {
         for case in home.localise(&cases).lines().map(|line| line.parse::<Value>().unwrap()) {
             let name = case["name"].as_str().unwrap();
             let wired = if name.starts_with("claudestyle") { "claude" } else { agent };
-            home.write("hardrail.toml", "");
+            home.write("../.config/hardrail/policy.toml", "");
             let output = hook(&home, wired, &case["payload"]);
             assert!(output.status.success() && output.stdout.is_empty(), "{agent} {name}: {output:?}");
-            home.write("hardrail.toml", strict);
+            home.write("../.config/hardrail/policy.toml", strict);
             let refusal = text(&hook(&home, wired, &case["payload"]).stdout);
             assert_eq!(refusal.contains("rule:    all"), name.contains("pre_"), "{agent} {name}: {refusal}");
         }

@@ -10,12 +10,18 @@ use crate::approvals::{Approvals, Held, PATIENCE};
 use crate::cli::{Format, Outcome, confirm};
 use crate::{homes::Homes, message, setup, state};
 
-/// Allow a call that was held because nobody could be asked. Without a code, list those that wait
+/// Allow a call that was held because nobody could be asked, the plan, or the tests. Without a code, list the calls that wait
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hardrail approve 7K2M9QXA\n  hardrail approve 7K2M9QXA --for 30m")]
 pub struct Arguments {
-    /// The code in the refusal
+    /// The code in the refusal, or `plan`, or `tests`
     code: Option<String>,
+    /// With `tests`: the command that runs them
+    #[arg(long, value_name = "COMMAND", requires = "code")]
+    run: Option<String>,
+    /// With `plan` or `tests`: withdraw the approval
+    #[arg(long, requires = "code")]
+    revoke: bool,
     /// Allow the same call for this long, and not only once
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration, requires = "code")]
     time: Option<Duration>,
@@ -30,6 +36,10 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     let homes = Homes::find(&[])?;
     let approvals = Approvals::under(&homes.state);
     let Some(code) = &arguments.code else { return list(&approvals.list(""), arguments.format, out) };
+    if code == "plan" || code == "tests" {
+        return crate::gates::workflow::approve(code, arguments.run.as_deref(), arguments.revoke, arguments.yes, out);
+    }
+    anyhow::ensure!(!arguments.revoke && arguments.run.is_none(), "--run and --revoke go with `plan` or `tests`");
     let held = approvals.waiting(code)?;
     let visible = message::visible;
     writeln!(out, "{} wants to call {} in {}:\n", held.agent, visible(&held.tool), visible(&held.cwd))?;

@@ -44,6 +44,7 @@ pub fn call(command: &str, agent_type: Option<String>) -> Result<Call> {
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     let mut guard = Guard::here()?;
+    crate::gates::workflow::enforce(&mut guard, "")?;
     let (text, cwd) = (arguments.command.as_str(), current_folder()?);
     let input = match arguments.tool.as_str() {
         "Bash" | "Monitor" | "PowerShell" => json!({ "command": text }),

@@ -4,18 +4,22 @@ use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use hardrail_agents::{Agent, Answer, Message, Reply, Request, claude};
+use hardrail_agents::{Agent, Answer, Followup, Message, Moment, Reply, Request, claude};
 use hardrail_effects::{Step, path};
 use hardrail_journal::{Event, Journal, Record};
 use hardrail_policy::{Decision, Verdict};
 use hardrail_sandbox::watchdog;
 
 use crate::approvals::{Approvals, Held, Question};
+use crate::gates::{Occasion, checks, results::tool_name, workflow};
 use crate::{confine::line, guard::Guard, homes::Homes, message, record, setup};
 
 const MAX_PAYLOAD: u64 = 64 << 20;
 const SECONDS_FOR_INPUT: u32 = 5;
 const SECONDS_TO_DECIDE: u32 = 15;
+/// Checks may run, and agents wait ten minutes.
+const SECONDS_FOR_GATES: u32 = 590;
+const SECONDS_TO_TRANSFORM: u32 = 24;
 
 /// What is known so far, which a failure is answered and recorded with.
 struct Hook<'a> {
@@ -60,12 +64,30 @@ impl<'a> Hook<'a> {
         (record.session, record.subagent) =
             (std::mem::take(&mut message.session).into(), std::mem::take(&mut message.subagent).into());
         record.subagent_type = message.agent_type.clone().unwrap_or_default().into();
-        let reply = match message.event {
-            Some(Event::Decision) => self.judge(homes, message)?,
-            Some(event) => self.note(&homes, event, message),
-            None => Reply::default(),
-        };
-        Ok(self.agent.answer(&reply))
+        if message.event != Some(Event::Decision) {
+            return Ok(self.follow_up(&homes, message));
+        }
+        let (reply, input) = self.judge(homes, message, &payload)?;
+        let answer = self.agent.answer(&reply);
+        Ok(match input.filter(|_| answer.status == 0) {
+            Some(input) => self.agent.rewrite(answer, input),
+            None => answer,
+        })
+    }
+
+    /// Where the agent was started.
+    fn start(&self, message: &Message) -> Option<String> {
+        let is_claude = self.agent.name == claude::AGENT.name;
+        let by_variable = || is_claude.then(|| std::env::var("CLAUDE_PROJECT_DIR").ok())?;
+        let start = self
+            .start
+            .map(String::from)
+            .or_else(by_variable)
+            .or(message.start.clone())
+            .filter(|it| it.starts_with('/'));
+        start
+            .or_else(|| message.cwd().map(String::from))
+            .or_else(|| (!is_claude).then(|| crate::guard::current_folder().ok())?)
     }
 
     fn read_arguments(&mut self, arguments: &'a [String]) -> Result<Homes> {
@@ -90,14 +112,14 @@ impl<'a> Hook<'a> {
         Ok(homes)
     }
 
-    fn judge(&mut self, homes: Homes, mut message: Message) -> Result<Reply> {
-        let is_claude = self.agent.name == claude::AGENT.name;
-        let by_variable = || is_claude.then(|| std::env::var("CLAUDE_PROJECT_DIR").ok())?;
-        let start =
-            self.start.map(String::from).or_else(by_variable).or(message.start.take()).filter(|it| it.starts_with('/'));
-        let start = start
-            .or_else(|| message.cwd().map(String::from))
-            .or_else(|| (!is_claude).then(|| crate::guard::current_folder().ok())?);
+    /// The reply, and the call's input if a transform has changed it.
+    fn judge(
+        &mut self,
+        homes: Homes,
+        mut message: Message,
+        payload: &[u8],
+    ) -> Result<(Reply, Option<serde_json::Value>)> {
+        let start = self.start(&message);
         let mut request = message.request(start.as_deref())?;
         self.describe(&request);
         let cwd = request.call.cwd.clone();
@@ -109,6 +131,9 @@ impl<'a> Hook<'a> {
                 .guarded
                 .extend(self.agent.guarded.iter().map(|name| path::real(&guard.machine, &path::join(home, name))));
         }
+        workflow::enforce(&mut guard, &self.record.session)?;
+        let has_transforms = guard.policy.granting().any(|it| !it.grants.transforms.is_empty());
+        let input = has_transforms.then(|| self.transform(&guard, payload, &mut request)).transpose()?.flatten();
         let (effects, decision) = guard.judge_request(&mut request);
 
         let mut reply = Reply { verdict: decision.verdict(), ..Reply::default() };
@@ -136,7 +161,7 @@ impl<'a> Hook<'a> {
         }
         // The process is about to end, and freeing takes time.
         std::mem::forget((guard, effects, request));
-        Ok(reply)
+        Ok((reply, input))
     }
 
     /// Lets through what a person has approved. Where there may be nobody to prompt, it gives the call a code.
@@ -164,17 +189,73 @@ impl<'a> Hook<'a> {
         (self.record.code, reply.has_code) = (held.code.into(), true);
     }
 
-    /// Records an event that is not judged. Nothing that goes wrong here may hold the agent up.
-    fn note(&mut self, homes: &Homes, event: Event, mut message: Message) -> Reply {
-        self.record.event = event;
+    /// Records an event that is not judged, and runs its gates. Nothing that goes wrong here may hold the agent up.
+    fn follow_up(&mut self, homes: &Homes, mut message: Message) -> Answer {
         self.record.cwd = message.cwd().unwrap_or_default().to_owned().into();
-        if let Ok(request) = message.request(Some("/")) {
-            self.describe(&request);
+        let (start, request) = (self.start(&message), message.request(Some("/")).ok());
+        request.iter().for_each(|request| self.describe(request));
+        let (event, moment, session) = (message.event, message.moment, self.record.session.to_string());
+        let (mut followup, mut objections) = (Followup::default(), Vec::new());
+        if let Some((moment, start)) = moment.zip(start.as_deref()) {
+            watchdog::input_arrived(SECONDS_FOR_GATES);
+            let mut occasion = Occasion {
+                homes,
+                start,
+                session: &session,
+                message: &mut message,
+                request: request.as_ref(),
+                followup,
+                objections,
+            };
+            occasion.attend(moment);
+            (followup, objections) = (occasion.followup, occasion.objections);
         }
-        let restored = if event == Event::TurnEnd { setup::restore_asks(homes) } else { Ok(()) };
-        let failure = self.append().err().map(|error| format!("cannot write to {error}"));
-        let failure = failure.or(restored.err().map(|error| format!("cannot render the ask rules again: {error:#}")));
-        Reply { notice: failure.map(|failure| format!("Hardrail {failure}")), ..Reply::default() }
+        let layer = if moment == Some(Moment::Stop) { "stop" } else { "result" };
+        let objection = |(rule, detail): (String, String)| {
+            let (event, verdict) = if rule.is_empty() {
+                (Event::Error, None)
+            } else {
+                (Event::Decision, Some(record::verdict(Verdict::Deny)))
+            };
+            Record {
+                event,
+                verdict,
+                rule: rule.into(),
+                detail: detail.into(),
+                layer: layer.into(),
+                id: Default::default(),
+                ..self.record.clone()
+            }
+        };
+        let mut records: Vec<_> = objections.into_iter().map(objection).collect();
+        records.splice(..0, event.map(|event| Record { event, ..std::mem::take(&mut self.record) }));
+        let failure = self
+            .journal
+            .as_ref()
+            .and_then(|journal| records.into_iter().try_for_each(|record| journal.append(record)).err());
+        followup.notices.extend(failure.map(|error| format!("Hardrail cannot write to {error}")));
+        let restored = if event == Some(Event::TurnEnd) { setup::restore_asks(homes) } else { Ok(()) };
+        followup
+            .notices
+            .extend(restored.err().map(|error| format!("Hardrail cannot render the ask rules again: {error:#}")));
+        self.agent.follow_up(moment.unwrap_or(Moment::Result), followup)
+    }
+
+    /// Passes the input through the policy's transforms. What comes out is judged along with what went in.
+    #[cold]
+    fn transform(&self, guard: &Guard, payload: &[u8], request: &mut Request) -> Result<Option<serde_json::Value>> {
+        watchdog::input_arrived(SECONDS_TO_TRANSFORM);
+        let mut message = Message::read(self.agent, payload)?;
+        let Some(input) = checks::transform(guard, tool_name(request), &message.input, |transform| &transform.input)?
+        else {
+            return Ok(None);
+        };
+        if !self.agent.rewrites_input() {
+            bail!("the policy transforms this tool's input, which {} cannot take", self.agent.title);
+        }
+        message.input = input.clone();
+        request.call.steps.extend(message.request(Some(&request.call.cwd))?.call.steps);
+        Ok(Some(input))
     }
 
     fn describe(&mut self, request: &Request) {

@@ -148,7 +148,7 @@ pub fn notes(guard: &Guard) -> Vec<String> {
 }
 
 /// The `stops` that their rule does not stop, and the `passes` that it does.
-fn failed_examples(guard: &mut Guard) -> Vec<String> {
+pub fn failed_examples(guard: &mut Guard) -> Vec<String> {
     let mut failures = Vec::new();
     for scoped in guard.policy.files.clone().iter().filter(|it| it.path.ends_with(".toml")) {
         for (id, rule) in &scoped.file.rules {

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::edit::{Kind, Part, is_our_hook};
 use crate::native::{Answer, Files, Line, Prefix, Subject};
-use crate::setup::AGENT_TIMEOUT;
+use crate::setup::timeout;
 use crate::{Agent, Plan, Problem, Reach, Site, claude};
 
 pub static AGENT: Agent = Agent {
@@ -36,13 +36,14 @@ pub static AGENT: Agent = Agent {
     inspect,
 };
 
-const EVENTS: &[&str] = &["PreToolUse", "PostToolUse", "PermissionRequest", "SubagentStart", "SubagentStop", "Stop"];
+const EVENTS: &[&str] =
+    &["PreToolUse", "PostToolUse", "PermissionRequest", "SubagentStart", "SubagentStop", "UserPromptSubmit", "Stop"];
 const REQUIREMENTS: &str = "codex/requirements.toml";
 /// How deep Codex looks for the files that a glob denies.
 const GLOB_DEPTH: u32 = 8;
 
 fn handler(site: &Site, judges: bool) -> Value {
-    let mut handler = json!({ "type": "command", "command": site.command(&AGENT, judges), "timeout": AGENT_TIMEOUT });
+    let mut handler = json!({ "type": "command", "command": site.command(&AGENT, judges), "timeout": timeout(judges) });
     if judges {
         handler["onFailure"] = "block".into();
     }
@@ -112,6 +113,7 @@ fn render(site: &Site, lines: &[Line], plan: &mut Plan) {
             Subject::Write(files) => profile(site, line, files, "read", plan),
             Subject::Connect(_) | Subject::Tool => Err("it has no such rules"),
             Subject::Sandbox(_) => Ok(()),
+            Subject::Judge => Err("it has no hook that asks a model"),
         };
         if let Err(why) = rendered {
             plan.gap(line, why);

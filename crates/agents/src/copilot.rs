@@ -5,7 +5,7 @@ use hardrail_policy::Verdict;
 use serde_json::json;
 
 use crate::edit::Kind;
-use crate::setup::AGENT_TIMEOUT;
+use crate::setup::timeout;
 use crate::{Agent, Plan, Problem, Site, claude, native};
 
 pub static AGENT: Agent = COPILOT;
@@ -48,13 +48,13 @@ const COPILOT: Agent = Agent {
     inspect,
 };
 
-const EVENTS: &[&str] = &["preToolUse", "postToolUse", "postToolUseFailure", "agentStop"];
+const EVENTS: &[&str] = &["preToolUse", "postToolUse", "postToolUseFailure", "userPromptSubmitted", "agentStop"];
 
 fn wire(site: &Site, plan: &mut Plan) {
     let file = site.file("hooks/hardrail.json", ".github/hooks/hardrail.json", "github-copilot/policy.d/hardrail.json");
     plan.entry(&file, Kind::Key, &["version"], 1);
     for (event, judges) in site.events(EVENTS) {
-        let handler = json!({ "type": "command", "bash": site.command(&AGENT, judges), "timeoutSec": AGENT_TIMEOUT });
+        let handler = json!({ "type": "command", "bash": site.command(&AGENT, judges), "timeoutSec": timeout(judges) });
         plan.entry(&file, Kind::Hook, &["hooks", event], handler);
     }
 }

@@ -4,7 +4,7 @@ use hardrail_effects::{Node, path};
 use serde_json::json;
 
 use crate::edit::Kind;
-use crate::setup::AGENT_TIMEOUT;
+use crate::setup::timeout;
 use crate::{Agent, Answer, Plan, Problem, Reply, Site, native};
 
 pub static AGENT: Agent = Agent {
@@ -37,9 +37,11 @@ fn answer(reply: &Reply) -> Answer {
 fn wire(site: &Site, plan: &mut Plan) {
     let file = site.file("hooks.json", ".cursor/hooks.json", "cursor/hooks.json");
     plan.entry(&file, Kind::Key, &["version"], 1);
-    for (event, judges) in site.events(&["preToolUse", "postToolUse", "postToolUseFailure", "stop"]) {
+    for (event, judges) in
+        site.events(&["preToolUse", "postToolUse", "postToolUseFailure", "beforeSubmitPrompt", "stop"])
+    {
         let handler =
-            json!({ "command": site.command(&AGENT, judges), "timeout": AGENT_TIMEOUT, "failClosed": judges });
+            json!({ "command": site.command(&AGENT, judges), "timeout": timeout(judges), "failClosed": judges });
         plan.entry(&file, Kind::Hook, &["hooks", event], handler);
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::edit::Kind;
 use crate::native::{Answer, Line, Prefix, Subject};
-use crate::setup::AGENT_TIMEOUT;
+use crate::setup::timeout;
 use crate::{Agent, Plan, Problem, Reach, Site};
 
 pub static AGENT: Agent = Agent {
@@ -64,8 +64,8 @@ fn settings(site: &Site) -> String {
 }
 
 fn wire(site: &Site, plan: &mut Plan) {
-    for (event, judges) in site.events(&["BeforeTool", "AfterTool", "AfterAgent"]) {
-        let handler = json!({ "type": "command", "name": HOOK_NAME, "command": site.command(&AGENT, judges), "timeout": AGENT_TIMEOUT * 1000 });
+    for (event, judges) in site.events(&["BeforeTool", "AfterTool", "BeforeAgent", "AfterAgent"]) {
+        let handler = json!({ "type": "command", "name": HOOK_NAME, "command": site.command(&AGENT, judges), "timeout": timeout(judges) * 1000 });
         site.hook(plan, &settings(site), event, handler);
     }
     if site.reach == Reach::Managed {
@@ -76,6 +76,10 @@ fn wire(site: &Site, plan: &mut Plan) {
 fn render(site: &Site, lines: &[Line], plan: &mut Plan) {
     let mut rules = String::new();
     for line in lines.iter().filter(|line| !matches!(line.subject, Subject::Sandbox(_))) {
+        if matches!(line.subject, Subject::Judge) {
+            plan.gap(line, "it has no hook that asks a model");
+            continue;
+        }
         // An ask or an allow yields to every rule of the person's own, and leaves plan mode as strict as it is.
         let decision = match line.answer {
             Answer::Deny => format!("decision = \"deny\"\npriority = 999\ndenyMessage = {}", json!(line.explanation())),

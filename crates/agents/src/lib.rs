@@ -9,6 +9,7 @@ mod copilot;
 mod cursor;
 mod document;
 pub mod edit;
+mod followup;
 mod gemini;
 mod mcp;
 pub mod native;
@@ -19,6 +20,7 @@ pub mod prose;
 mod setup;
 mod tools;
 
+pub use followup::{Followup, Moment};
 use hardrail_effects::Step;
 use hardrail_policy::Verdict;
 pub use payload::Message;

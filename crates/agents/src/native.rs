@@ -27,6 +27,8 @@ pub enum Subject<'p> {
     Write(Files<'p>),
     Connect(&'p Endpoint),
     Tool,
+    /// Prose for a model to weigh. It is advice.
+    Judge,
     /// The policy has a `[sandbox]` table; these are the grants in force.
     Sandbox(Vec<(&'p str, &'p Grants)>),
 }
@@ -70,6 +72,7 @@ impl fmt::Display for Line<'_> {
             Subject::Write(_) => "write",
             Subject::Connect(_) => "connect",
             Subject::Tool => "tool",
+            Subject::Judge => return f.write_str("judge, which is advice"),
             Subject::Sandbox(_) => return f.write_str("its own sandbox"),
         };
         write!(f, "{}.{subject} {:?}", self.answer, self.text)
@@ -110,9 +113,16 @@ pub fn restrictions<'p>(scoped: &'p Scoped, gaps: &mut Vec<Gap>) -> Vec<Line<'p>
             continue;
         }
         let mut listed = [&rule.deny, &rule.ask].into_iter().flatten();
-        if rule.only.is_some() || rule.judge.is_some() || listed.any(|it| it.content.is_some() || it.text.is_some()) {
-            gap("no agent has rules like `only`, `content`, `text` or `judge`".into());
+        if rule.only.is_some() || listed.any(|it| it.content.is_some() || it.text.is_some()) {
+            gap("no agent has rules like `only`, `content` or `text`".into());
         }
+        lines.extend(rule.judge.iter().map(|text| Line {
+            rule: id.get_ref(),
+            answer: Answer::Deny,
+            subject: Subject::Judge,
+            text,
+            reason: None,
+        }));
         for (answer, subjects) in [(Answer::Deny, &rule.deny), (Answer::Ask, &rule.ask)] {
             for (subject, text) in subjects.iter().flat_map(|subjects| patterns(subjects, &scoped.folder)) {
                 let line = Line { rule: id.get_ref(), answer, subject, text, reason: rule.reason.as_deref() };
@@ -163,7 +173,7 @@ fn is_narrowed(rule: &Rule, subject: &Subject) -> bool {
         // An agent's sandbox applies its file rules to every program.
         Subject::Read(_) | Subject::Write(_) => except.read.is_some() || except.write.is_some() || except.by.is_some(),
         Subject::Connect(_) => except.connect.is_some() || except.by.is_some(),
-        Subject::Tool | Subject::Sandbox(_) => except.tool.is_some(),
+        Subject::Tool | Subject::Judge | Subject::Sandbox(_) => except.tool.is_some(),
     })
 }
 

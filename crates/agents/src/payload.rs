@@ -4,7 +4,7 @@ use hardrail_journal::Event;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::{Agent, PayloadError, Request, claude, codex, copilot, cursor, gemini};
+use crate::{Agent, Moment, PayloadError, Request, claude, codex, copilot, cursor, gemini};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -27,14 +27,23 @@ struct Payload {
     permission_mode: Option<String>,
     timestamp: Value,
     prompt_id: Option<IgnoredAny>,
+    prompt: Option<String>,
+    stop_hook_active: bool,
+    tool_calls: Vec<Value>,
     // Codex
     turn_id: Option<IgnoredAny>,
     workspace_cwd: Option<String>,
     // Gemini CLI
     mcp_context: Value,
     // Copilot CLI and OpenCode do not name their events.
-    #[serde(rename = "toolResult", alias = "result")]
-    result: Option<IgnoredAny>,
+    #[serde(
+        rename = "toolResult",
+        alias = "result",
+        alias = "tool_result",
+        alias = "tool_response",
+        alias = "tool_output"
+    )]
+    result: Option<Value>,
     error: Option<IgnoredAny>,
     #[serde(rename = "stopReason", alias = "properties")]
     stop: Option<IgnoredAny>,
@@ -71,6 +80,12 @@ pub struct Message {
     pub agent: &'static Agent,
     /// None for an event that is neither judged nor recorded.
     pub event: Option<Event>,
+    pub moment: Option<Moment>,
+    /// What the tool gave back; at a batch, a list of them.
+    pub result: Value,
+    pub prompt: String,
+    /// At a stop: a hook has already made this turn go on.
+    pub was_sent_back: bool,
     pub session: String,
     pub subagent: String,
     pub id: String,
@@ -83,7 +98,7 @@ pub struct Message {
     pub agent_type: Option<String>,
     cwd: Option<String>,
     tool: Option<String>,
-    input: Value,
+    pub input: Value,
 }
 
 impl Message {
@@ -109,12 +124,28 @@ impl Message {
         if agent.name == gemini::AGENT.name && event == Some(Event::Ran) && gemini::has_failed(bytes) {
             event = Some(Event::Failed);
         }
+        let moment = match (payload.hook_event_name.as_deref().unwrap_or_default().to_lowercase().as_str(), event) {
+            ("userpromptsubmit" | "beforeagent" | "beforesubmitprompt", _) => Some(Moment::TurnStart),
+            ("", None) if payload.prompt.is_some() => Some(Moment::TurnStart),
+            ("posttoolbatch", _) => Some(Moment::Batch),
+            ("sessionend", _) => None,
+            (_, Some(Event::TurnEnd)) => Some(Moment::Stop),
+            (_, Some(Event::Ran | Event::Failed)) => payload.result.is_some().then_some(Moment::Result),
+            _ => None,
+        };
+        let batch =
+            payload.tool_calls.iter_mut().filter(|call| !matches!(call["tool_name"].as_str(), Some("Write" | "Edit")));
+        let batch = batch.filter_map(|call| call.get_mut("tool_response")).map(Value::take).collect();
         payload.name_the_tool();
         let id = payload.tool_use_id.unwrap_or_default();
         let root = payload.workspace_roots.into_iter().next();
         Ok(Message {
             agent,
             event,
+            moment,
+            result: payload.result.unwrap_or(batch),
+            prompt: payload.prompt.unwrap_or_default(),
+            was_sent_back: payload.stop_hook_active,
             session: payload.conversation_id.or(payload.session_id).unwrap_or_default(),
             subagent: payload.agent_id.unwrap_or_default(),
             attempt: if id.is_empty() && !payload.timestamp.is_null() {

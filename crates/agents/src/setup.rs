@@ -15,6 +15,11 @@ use crate::{Agent, native::Line};
 const SECONDS_TO_ANSWER: u32 = 25;
 pub(crate) const AGENT_TIMEOUT: u32 = 60;
 
+/// After a call and at the end of a turn, checks may run.
+pub(crate) fn timeout(judges: bool) -> u32 {
+    if judges { AGENT_TIMEOUT } else { 10 * AGENT_TIMEOUT }
+}
+
 /// Who gets a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -118,7 +123,7 @@ impl Site<'_> {
             Reach::Team => format!(
                 "own=\"${{XDG_STATE_HOME:-$HOME/.local/state}}/hardrail/hook-{name}\"; [ -x \"$own\" ] && exec \"$own\" again; \
                  hardrail hook {name}{start} && exit 0; [ $? = 2 ] || echo 'This project is guarded by Hardrail, which is not \
-                 installed here. Tell the user to run `cargo install hardrail`, and then `hardrail init`.' >&2; exit 2"
+                 installed here. Tell the user to install Hardrail as its README says, and then run `hardrail init`.' >&2; exit 2"
             ),
             _ if judges => format!("{} || exit 2", quote(self.launcher)),
             _ => format!("{} record", quote(self.launcher)),
@@ -153,7 +158,7 @@ impl Agent {
     }
 
     /// The script that agents are wired to. It turns every failure into status 2 with a message, which all of them
-    /// take for a refusal. With `record` it only takes note of an event, and with `again` it only judges.
+    /// take for a refusal. With `record`, for any other event, it never blocks by failing, and with `again` it only judges.
     pub fn launcher(&self, world: &dyn World, binary: &str, pins: &[&str]) -> String {
         let words: Vec<_> = [binary, "hook", self.name].iter().chain(pins).map(|word| quote(word)).collect();
         let hook = words.join(" ") + self.start_flag();
@@ -165,9 +170,11 @@ impl Agent {
              `hardrail init`, or to take its hook out of the settings of {}.",
             self.title
         ));
+        let lapse =
+            quote(r#"{"systemMessage":"Hardrail failed, so a result or a turn went unchecked. Run: hardrail doctor"}"#);
         format!(
             "#!/bin/sh\n# {GENERATED}\n\
-             [ \"$1\" = record ] && {{ {hook} >/dev/null 2>&1; exit 0; }}\n\
+             [ \"$1\" = record ] && {{ {hook} || echo {lapse}; exit 0; }}\n\
              [ \"$1\" = again ] && set -- --journal off || set --\n\
              {limit}{hook} \"$@\" && exit 0\n\
              [ $? = 2 ] || printf '%s\\n' {advice} >&2\n\

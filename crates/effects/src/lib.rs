@@ -9,6 +9,7 @@ mod files;
 pub mod glob;
 mod invocation;
 mod launch;
+pub mod patch;
 pub mod path;
 mod pattern;
 mod programs;

@@ -58,10 +58,19 @@ tables! {
     Sandbox { write: Vec<PathPattern>, read: Vec<PathPattern>, connect: Vec<HostPattern>, env: Vec<String> }
     Allow { run: Vec<RunPattern> }
     Credential { env: Option<String>, file: Option<String>, command: Option<String>, hosts: Vec<HostPattern>, requests: Vec<String> }
-    Check { run: String, #[serde(rename = "in")] paths: Vec<PathPattern>, at: Vec<String> }
+    Check { run: String, #[serde(rename = "in")] paths: Vec<PathPattern>, at: Vec<Stage>, seconds: Option<u64> }
     Transform { tool: Vec<ToolPattern>, input: Option<String>, result: Option<String> }
     Workflow { plan: Option<String>, tests: Vec<PathPattern>, read_only: Vec<String> }
     Journal { required: bool }
+}
+
+/// When a check runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Write,
+    Stop,
+    Ci,
 }
 
 /// A glob that names at least one built-in rule.
@@ -109,9 +118,29 @@ impl PolicyFile {
             return Err(error(problem, at..at + "requires".len()));
         }
         let file = parsed.map_err(|mistake| error(mistake.message, mistake.span.unwrap_or_default()))?;
+        let checks = file.checks.iter().filter(|(_, it)| it.run.trim().is_empty() || it.at.is_empty());
+        let transforms =
+            file.transforms.iter().filter(|(_, it)| it.tool.is_empty() || (it.input.is_none() && it.result.is_none()));
+        let checks =
+            checks.map(|(name, _)| (format!("checks.{name}"), "`run`, and `at = [\"stop\"]`, \"write\" or \"ci\""));
+        if let Some((table, keys)) = checks
+            .chain(transforms.map(|(name, _)| (format!("transforms.{name}"), "`tool`, and `input` or `result`")))
+            .next()
+        {
+            let at = text.find(&table).unwrap_or(0);
+            return Err(error(format!("[{table}] would never run; it needs {keys}"), at..at));
+        }
         match file.rules.iter().find_map(|(id, rule)| Some((id, rule.mistake()?))) {
             Some((id, mistake)) => Err(error(format!("the rule `{}` {mistake}", id.get_ref()), id.span())),
             None => Ok(file),
+        }
+    }
+
+    /// Rules that no file holds.
+    pub fn of(rules: Vec<(&str, Rule)>) -> Self {
+        PolicyFile {
+            rules: rules.into_iter().map(|(id, rule)| (Spanned::new(0..0, id.into()), rule)).collect(),
+            ..Self::default()
         }
     }
 
@@ -134,13 +163,7 @@ impl PolicyFile {
 
     /// The tables that it uses and that no layer of this version enforces.
     pub fn unenforced(&self) -> Vec<&'static str> {
-        let used = [
-            ("[credentials]", !self.credentials.is_empty()),
-            ("[checks]", !self.checks.is_empty()),
-            ("[transforms]", !self.transforms.is_empty()),
-            ("[workflow]", self.workflow != Workflow::default()),
-            ("`judge`", self.rules.values().any(|rule| rule.judge.is_some())),
-        ];
+        let used = [("[credentials]", !self.credentials.is_empty())];
         used.into_iter().filter_map(|(name, used)| used.then_some(name)).collect()
     }
 }

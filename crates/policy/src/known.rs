@@ -121,6 +121,10 @@ pub fn is_credential(path: &str) -> bool {
         && !glob::any("*/.ssh/config|*/.ssh/config.d*", &path)
 }
 
+pub fn is_for_tests(path: &str) -> bool {
+    glob::any("*/.env.test*|*/.env.ci|*/fixtures/*|*/testdata/*", path)
+}
+
 pub fn is_guard_file(path: &str) -> bool {
     let path = path.to_lowercase();
     anywhere(GUARD, &path) || MANAGED.iter().any(|folder| path::within(folder, path.trim_start_matches("/private")))

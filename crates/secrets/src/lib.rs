@@ -78,8 +78,19 @@ pub fn mask_hits<'t>(text: &'t str, hits: &[Hit]) -> Cow<'t, str> {
     Cow::Owned(masked)
 }
 
+/// How many masks `text` holds.
+pub fn count_masks(text: &str) -> usize {
+    let is_kind = |kind: &str| {
+        !kind.is_empty() && kind.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    };
+    text.split("[masked ")
+        .skip(1)
+        .filter(|rest| rest.bytes().take(40).position(|byte| byte == b']').is_some_and(|end| is_kind(&rest[..end])))
+        .count()
+}
+
 /// Overlapping hits become one, named after the surer.
-fn merge(hits: &mut Vec<Hit>) {
+pub fn merge(hits: &mut Vec<Hit>) {
     hits.sort_unstable_by_key(|hit| hit.span.start);
     hits.dedup_by(|next, kept| {
         let overlaps = next.span.start < kept.span.end;

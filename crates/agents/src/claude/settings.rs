@@ -16,6 +16,8 @@ const EVENTS: &[&str] = &[
     "PreToolUse",
     "PostToolUse",
     "PostToolUseFailure",
+    "PostToolBatch",
+    "UserPromptSubmit",
     "PermissionRequest",
     "PermissionDenied",
     "SubagentStart",
@@ -25,6 +27,8 @@ const EVENTS: &[&str] = &[
 ];
 /// The events at which the hook has something to say: after a failure, what the sandbox refused.
 const PINNED: &[&str] = &["PreToolUse", "PostToolUseFailure"];
+/// The other events that gates need.
+const GATED: &[&str] = &["PostToolUse", "PostToolBatch", "UserPromptSubmit", "Stop"];
 const MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
@@ -38,14 +42,20 @@ fn handler(program: &str) -> Value {
     json!({ "type": "command", "command": program, "args": ["hook", "claude"], "timeout": AGENT_TIMEOUT, "onFailure": "block" })
 }
 
+/// For the events at which a failure of the hook must not block. `program` is the launcher, or the binary itself.
+fn recorder(program: &str) -> Value {
+    let arguments = if program.ends_with("hook-claude") { &["record"][..] } else { &["hook", "claude"] };
+    json!({ "type": "command", "command": program, "args": arguments })
+}
+
 /// `settings` with the hook added, for `--settings`. The same handler in two files runs once.
 pub fn pinned(settings: &str, program: Option<&str>) -> Result<Value, EditError> {
     let mut document = Json::parse(settings.trim_start_matches('\u{feff}'))?;
-    for (event, program) in PINNED.iter().filter_map(|&event| Some((event, program?))) {
+    for (event, program) in PINNED.iter().chain(GATED).filter_map(|&event| Some((event, program?))) {
         document.replace(
             &["hooks".into(), event.into()],
             &is_our_hook,
-            Some(&json!({ "hooks": [handler(program)] })),
+            Some(&json!({ "hooks": [if GATED.contains(&event) { recorder(program) } else { handler(program) }] })),
         )?;
     }
     Ok(document.get(&[]).unwrap_or_default())
@@ -60,7 +70,7 @@ pub fn wire(site: &Site, plan: &mut Plan) {
                 json!({ "type": "command", "command": site.command(&AGENT, true), "timeout": AGENT_TIMEOUT, "onFailure": "block" })
             }
             _ if PINNED.contains(&event) => handler(site.launcher),
-            _ => json!({ "type": "command", "command": site.launcher, "args": ["record"] }),
+            _ => recorder(site.launcher),
         };
         site.hook(plan, &file, event, handler);
     }
@@ -89,6 +99,20 @@ pub fn render(site: &Site, lines: &[Line], plan: &mut Plan) {
             Subject::Connect(endpoint) if endpoint.port.is_some() => Err("its rules ignore the port"),
             Subject::Connect(endpoint) => Ok(format!("WebFetch(domain:{})", endpoint.host)),
             Subject::Tool => Ok(line.text.into()),
+            Subject::Judge => {
+                let prompt = format!(
+                    "The project has this rule: {}\nIf the turn clearly broke it, and stop_hook_active is false, answer not ok, and say what to put right. Otherwise answer ok.\n$ARGUMENTS",
+                    line.text
+                );
+                plan.entry(
+                    &file,
+                    Kind::Member,
+                    &["hooks", "Stop"],
+                    json!({ "hooks": [{ "type": "prompt", "prompt": prompt }] }),
+                );
+                plan.gap(line, "a model weighs it at the end of each turn, so nothing refuses for it");
+                continue;
+            }
             Subject::Sandbox(grants) => {
                 sandbox(&file, grants, plan);
                 continue;

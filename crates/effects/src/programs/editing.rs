@@ -10,6 +10,22 @@ pub fn sed<'a>(walk: &mut Walk<'a>, call: &Invocation, operands: &[Value], state
         Some((script, files)) if !call.has("-e") && !call.has("-f") => (script.clone(), files),
         _ => (Value::join(call.values("-e"), "\n"), operands),
     };
+    // `w FILE` and `e COMMAND` take the rest of their line, as commands or as flags of `s`.
+    for command in script.text.split(['\n', ';', '{']).filter(|it| it.contains("w ") || it.contains("e ")) {
+        let slashes = match command.trim_start().as_bytes() {
+            [b's', ..] => 3,
+            [b'/', ..] => 2,
+            _ => 0,
+        };
+        let after_pattern = command.splitn(slashes + 1, '/').nth(slashes);
+        match after_pattern
+            .and_then(|it| it.trim_start_matches(|c: char| c.is_ascii_digit() || "$, g".contains(c)).split_once(' '))
+        {
+            Some(("w", file)) => drop(walk.open(&file.trim().into(), Change::Overwrite, state)),
+            Some(("e", line)) => walk.shell(&line.into(), &[], state),
+            _ => {}
+        }
+    }
     if !call.has("--in-place") {
         return walk.act(call, &Form { roles: &[Role::Show], repeats: Some(0), ..Form::INERT }, files, state);
     }
@@ -54,22 +70,19 @@ impl<'a> Walk<'a> {
     /// Records the files that a unified diff changes, and the lines that it adds.
     pub fn apply_diff(&mut self, file: Option<&Value>, strips: usize, state: &State<'a>) {
         let diff = self.read(file.unwrap_or(&"-".into()), Extent::Entry, state);
-        let diff = format!("\n{}", self.load(&diff).text);
-        for section in diff.split("\n--- ").skip(1) {
-            let mut lines = section.lines();
-            let (Some(old), Some(new)) = (lines.next(), lines.next().and_then(|line| line.strip_prefix("+++ "))) else {
-                continue;
-            };
-            let (name, change) = if new.starts_with("/dev/null") { (old, Change::Delete) } else { (new, Change::Edit) };
-            let name = name.split('\t').next().unwrap_or(name);
+        for file in crate::patch::files(&self.load(&diff).text) {
+            let name = file.name.splitn(strips.min(64) + 1, '/').last().unwrap_or_default();
             let path = self.write(
-                &name.splitn(strips.min(64) + 1, '/').last().unwrap_or(name).into(),
-                change,
+                &name.into(),
+                if file.is_deleted { Change::Delete } else { Change::Edit },
                 Extent::Entry,
                 state,
             );
-            let marked = |mark| lines.clone().filter_map(|line| line.strip_prefix(mark)).collect::<Vec<_>>().join("\n");
-            self.record(Action::Content { path, text: marked('+'), before: Before::Text(marked('-')) });
+            self.record(Action::Content {
+                path,
+                text: file.added_text(),
+                before: Before::Text(file.removed.join("\n")),
+            });
         }
     }
 }

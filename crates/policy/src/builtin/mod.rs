@@ -59,7 +59,7 @@ pub(crate) fn broken(judge: &Judge, effect: &Effect, is_open: &dyn Fn(&Builtin) 
             RULES.iter().filter(is_it).filter(|rule| !in_scratch && counts(rule) && is_open(rule)).collect()
         }
         Action::Write(target, _) if in_script && !target.is_resolved() => Vec::new(),
-        action @ (Action::Read(..) | Action::Write(..))
+        action @ (Action::Read(..) | Action::Write(..) | Action::Content { .. })
             if !matches!(action, Action::Read(_, hardrail_effects::Flow::Used)) =>
         {
             RULES

@@ -169,6 +169,13 @@ pub static RULES: &[Builtin] = &[
         passes: &["ln -s .env .env.development"],
     },
     Builtin {
+        id: "secrets/save-mask", verdict: Deny, trigger: Trigger::Path(secrets::saves_mask),
+        reason: "The mask stands for a credential that you were not shown, and saving it would replace the real one.",
+        instead: "Edit the lines around it, and leave that one alone.",
+        stops: &["echo 'KEY=[masked project-secret]' > settings.ini"],
+        passes: &["echo PORT=3000 >> settings.ini"],
+    },
+    Builtin {
         id: "secrets/commit-file", verdict: Ask, trigger: Trigger::Path(secrets::commits),
         reason: "A credential file in git is there for good, for everyone with a clone.",
         instead: "Add it to .gitignore, and commit an example file.",

@@ -90,15 +90,23 @@ pub fn duplicates(judge: &Judge, action: &Action) -> bool {
 pub fn commits(judge: &Judge, action: &Action) -> bool {
     match action {
         Action::Read(target, Flow::Staged) => {
-            is_secret(judge, &target.path) && !is_for_tests(&target.path) && judge.place(&target.path) != Place::Scratch
+            is_secret(judge, &target.path)
+                && !known::is_for_tests(&target.path)
+                && judge.place(&target.path) != Place::Scratch
         }
-        Action::Read(target, Flow::Pushed) => looks_secret(judge, &target.path) && !is_for_tests(&target.path),
+        Action::Read(target, Flow::Pushed) => looks_secret(judge, &target.path) && !known::is_for_tests(&target.path),
         _ => false,
     }
 }
 
-fn is_for_tests(file: &str) -> bool {
-    glob::any("*/.env.test*|*/.env.ci|*/fixtures/*|*/testdata/*", file)
+pub fn saves_mask(judge: &Judge, action: &Action) -> bool {
+    let Action::Content { path, text, before } = action else { return false };
+    let (count, masks) = (hardrail_secrets::count_masks, hardrail_secrets::count_masks(text));
+    masks > 0
+        && match before {
+            hardrail_effects::Before::Text(old) => masks > count(old),
+            hardrail_effects::Before::WholeFile => masks > judge.scene.world.read(path).map_or(0, |old| count(&old)),
+        }
 }
 
 pub fn destroys(judge: &Judge, action: &Action) -> bool {

@@ -31,7 +31,7 @@ pub fn overrides<'a>(walk: &mut Walk<'a>, call: &Invocation, state: &mut State<'
     let runs_hooks =
         matches!(call.word(0), "commit" | "push" | "merge" | "rebase" | "am" | "pull" | "cherry-pick" | "revert");
     let switched_off = |name| call.exports.get(name).is_some_and(|value| matches!(value.text.as_str(), "0" | "false"));
-    let mut skips = switched_off("HUSKY") || switched_off("LEFTHOOK");
+    let mut skips = call.exports.contains_key("HARDRAIL_WAIVE") || switched_off("HUSKY") || switched_off("LEFTHOOK");
     for (key, value) in given(call) {
         skips |= key == "core.hookspath";
         if glob::any(RUNS_A_PROGRAM, &key) && !glob::any(HARMLESS, &value.text) && !key.ends_with("path") {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use hardrail_secrets::Certainty;
 
 use crate::programs::prelude::*;
-use crate::{Action, Flow, Repository, Target};
+use crate::{Action, Flow, Repository, Target, patch};
 
 struct Update {
     /// Empty for a deletion.
@@ -91,7 +91,6 @@ impl Update {
 
 /// Looks for credentials in the commits that no remote has, and in what this call commits first.
 fn scan(walk: &mut Walk, repository: &Repository, call: &Invocation, updates: &[Update], state: &State) {
-    const PATCH: [&str; 6] = ["--patch", "--unified=0", "--no-color", "--no-renames", "--no-ext-diff", "--no-textconv"];
     let sources = updates.iter().map(|it| it.source.as_str()).filter(|it| !it.is_empty());
     // A branch that this call creates starts from here.
     let mut tips: Vec<_> = sources
@@ -110,10 +109,9 @@ fn scan(walk: &mut Walk, repository: &Repository, call: &Invocation, updates: &[
         return;
     }
     tips.extend(state.git.branch.as_deref().filter(|branch| !branch.contains(HOLE) && !branch.starts_with('-')));
-    let log =
-        [&["log", "--format=", "--no-prefix", "--ignore-missing"], &PATCH[..], &tips, &["--not", "--remotes", "--"]]
-            .concat();
-    let Some(mut patch) = repository.git(&log) else {
+    let log = [&["log", "--format=", "--ignore-missing"], &patch::GIT_FLAGS[1..], &tips, &["--not", "--remotes", "--"]]
+        .concat();
+    let Some(mut diff) = repository.git(&log) else {
         return walk.hazard_at(
             Hazard::PushCredential,
             "push commits that could not be checked for credentials",
@@ -121,7 +119,7 @@ fn scan(walk: &mut Walk, repository: &Repository, call: &Invocation, updates: &[
         );
     };
     if state.git.committed {
-        patch.extend(repository.git(&[&["diff", "--no-prefix"], &PATCH[..], &["HEAD", "--"]].concat()));
+        diff.extend(repository.git(&[&["diff"], &patch::GIT_FLAGS[1..], &["HEAD", "--"]].concat()));
         let untracked = state
             .git
             .added_all
@@ -145,28 +143,20 @@ fn scan(walk: &mut Walk, repository: &Repository, call: &Invocation, updates: &[
             if is_new()
                 || (!hardrail_secrets::find(&text).is_empty() && (written(name).is_some() || !repository.tracks(name)))
             {
-                patch.extend(["\n--- /dev/null\n+++ ", name, "\n+", &text.replace('\n', "\n+")]);
+                diff.extend(["\n--- /dev/null\n+++ ", name, "\n@@ -0,0 +1,0 @@\n+", &text.replace('\n', "\n+")]);
             }
         }
     }
-    for section in patch.split("\n--- ").skip(1) {
-        let mut lines = section.lines();
-        let (is_new, Some(name)) =
-            (lines.next() == Some("/dev/null"), lines.next().and_then(|line| line.strip_prefix("+++ ")))
-        else {
-            continue;
-        };
-        if is_new {
-            walk.record(Action::Read(
-                Rc::new(Target::entry(path::join(&repository.root, name.trim_end()))),
-                Flow::Pushed,
-            ));
+    for file in patch::files(&diff) {
+        if file.is_new {
+            walk.record(Action::Read(Rc::new(Target::entry(file.path(&repository.root))), Flow::Pushed));
         }
-        let added = lines.filter_map(|line| line.strip_prefix('+')).collect::<Vec<_>>().join("\n");
-        if let Some(hit) = hardrail_secrets::find(&added).iter().find(|hit| hit.certainty == Certainty::Certain) {
+        if let Some(hit) =
+            hardrail_secrets::find(&file.added_text()).iter().find(|hit| hit.certainty == Certainty::Certain)
+        {
             walk.hazard(
                 Hazard::PushCredential,
-                format!("push a commit that adds a credential ({}) to {}", hit.kind, shown(name)),
+                format!("push a commit that adds a credential ({}) to {}", hit.kind, shown(&file.name)),
             );
         }
     }

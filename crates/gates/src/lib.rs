@@ -1,0 +1,12 @@
+//! What runs after a call, at the end of a turn and in CI. Like the policy, it sees the machine only through `World`.
+
+pub mod changes;
+pub mod mask;
+pub mod range;
+pub mod screen;
+pub mod turn;
+pub mod workflow;
+
+#[derive(Debug, thiserror::Error)]
+#[error("git could not {0}, or its answer is larger than 64 MB")]
+pub struct GitError(pub &'static str);

@@ -1,0 +1,149 @@
+//! Keeps credentials out of what the model reads.
+
+use std::cell::OnceCell;
+
+use hardrail_effects::{Repository, World, glob, path};
+use hardrail_policy::known;
+use hardrail_secrets::{Certainty, Hit, find, mask_hits};
+use memchr::memmem;
+use serde_json::Value;
+
+const SECRET_NAMES: &str = "*KEY*|*TOKEN*|*SECRET*|*PASS*|*PWD|*CREDENTIAL*|*AUTH*|*SALT*|*DSN*";
+const PUBLIC_NAMES: &str = "*PUBLIC*|*PUBLISHABLE*|VITE_*|REACT_APP_*|*_ID|*_FILE|*_PATH|*_NAME|*_URL|*_URI|*_HOST|*_DOMAIN|*VERSION*|*MODEL*|*REGION*|*AUTHOR*";
+const MAX_NAMED_FILES: usize = 32;
+
+/// A value from a credential file, found by `needle`, which ends in it.
+struct Secret {
+    needle: String,
+    length: usize,
+    file: String,
+}
+
+/// The values in the text of a credential file that are worth hiding. `3000`, `true` and `localhost` are not.
+fn secrets(file: &str, text: &str) -> Vec<Secret> {
+    let secret = |line: &str| {
+        let line = line.trim().trim_start_matches('#').trim_start();
+        let (name, rest) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+        let (name, rest) = (name.trim().to_uppercase(), rest.trim());
+        let value = match rest.strip_prefix(['"', '\'']) {
+            Some(quoted) => quoted.split(&rest[..1]).next()?,
+            None => rest.split(" #").next()?.trim(),
+        };
+        let password = value.split_once("://").and_then(|(_, rest)| Some(rest.rsplit_once('@')?.0.split_once(':')?.1));
+        let is_named = password.is_some() || (glob::any(SECRET_NAMES, &name) && !glob::any(PUBLIC_NAMES, &name));
+        let value = password.unwrap_or(value);
+        let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+        let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
+        let is_random =
+            is_mixed && value.len() >= 20 && !value.contains(['/', ' ', '.']) && !glob::any(PUBLIC_NAMES, &name);
+        let is_setting = !has(u8::is_ascii_alphabetic) && value.len() < 8
+            || glob::any("true|false|null|none|localhost|$*|<*>", &value.to_lowercase());
+        // A password that is a word is hidden only where it is assigned, or the word would be hidden everywhere.
+        let stands_out = is_mixed && value.len() >= 6 || value.len() >= 12;
+        let needle = if stands_out { value } else { &line[..line.rfind(value)? + value.len()] };
+        (is_random || is_named && !is_setting && value.len() >= 4).then(|| Secret {
+            needle: needle.into(),
+            length: value.len(),
+            file: file.into(),
+        })
+    };
+    text.trim_start_matches('\u{feff}').lines().filter_map(secret).collect()
+}
+
+pub struct Masker<'m> {
+    world: &'m dyn World,
+    project: &'m str,
+    cwd: &'m str,
+    nearby: Vec<Secret>,
+    everywhere: OnceCell<Vec<Secret>>,
+}
+
+impl<'m> Masker<'m> {
+    pub fn new(world: &'m dyn World, project: &'m str, cwd: &'m str) -> Self {
+        let mut masker = Masker { world, project, cwd, nearby: Vec::new(), everywhere: OnceCell::new() };
+        let folders = [project].into_iter().chain((cwd != project).then_some(cwd));
+        let names = |folder| {
+            world
+                .list(folder)
+                .into_iter()
+                .filter(|(name, _)| name.starts_with('.'))
+                .map(move |(name, _)| path::join(folder, &name))
+        };
+        masker.nearby = masker.load(folders.flat_map(names));
+        masker
+    }
+
+    fn load(&self, files: impl Iterator<Item = String>) -> Vec<Secret> {
+        let is_dotenv = |file: &String| {
+            glob::any(".env*|.dev.vars|.npmrc|.pypirc", path::name(file))
+                && !glob::any(known::PUBLIC_NAMES, path::name(file))
+        };
+        files.filter(is_dotenv).flat_map(|file| secrets(&file, &self.world.read(&file).unwrap_or_default())).collect()
+    }
+
+    /// Searching the whole project takes git, so it waits until a text seems to hold a secret that is not known yet.
+    fn everywhere(&self) -> &[Secret] {
+        self.everywhere.get_or_init(|| {
+            let listed = self.world.git(
+                self.project,
+                &["ls-files", "-z", "--others", "--exclude=node_modules", "--exclude=target", "--", ":(glob)**/.env*"],
+            );
+            self.load(listed.iter().flat_map(|it| it.split_terminator('\0')).map(|name| path::join(self.project, name)))
+        })
+    }
+
+    /// `text` with its secrets masked, if it has any.
+    pub fn text(&self, text: &str) -> Option<String> {
+        let (mut hits, guesses): (Vec<_>, Vec<_>) =
+            find(text).into_iter().partition(|hit| hit.certainty == Certainty::Certain);
+        // A search names the file of each line that it prints.
+        let named = memmem::find_iter(text.as_bytes(), b"/.env").take(MAX_NAMED_FILES).filter_map(|at| {
+            let start = text[..at].rfind(['\n', ' ']).map_or(0, |before| before + 1);
+            Some(path::join(self.cwd, &text[start..at + text[at..].find([':', '\n', ' '])?]))
+        });
+        let named = self.load(named.collect::<std::collections::BTreeSet<_>>().into_iter());
+        let further = if guesses.is_empty() { &[] } else { self.everywhere() };
+        for secret in self.nearby.iter().chain(&named).chain(further) {
+            let mut places =
+                memmem::find_iter(text.as_bytes(), &secret.needle).map(|at| at + secret.needle.len()).peekable();
+            // What git tracks is no secret.
+            if places.peek().is_some()
+                && !Repository::holding(self.world, &secret.file).is_some_and(|it| it.tracks(&secret.file))
+            {
+                hits.extend(places.map(|end| Hit {
+                    span: end - secret.length..end,
+                    kind: "project-secret",
+                    certainty: Certainty::Guess,
+                }));
+            }
+        }
+        hardrail_secrets::merge(&mut hits);
+        (!hits.is_empty()).then(|| mask_hits(text, &hits).into_owned())
+    }
+
+    /// Masks every text in `result`, and keeps its shape. Returns whether there was anything to mask.
+    pub fn result(&self, result: &mut Value) -> bool {
+        let mut found = false;
+        each_text(result, &mut |text| {
+            if let Some(masked) = self.text(text) {
+                (*text, found) = (masked, true);
+            }
+        });
+        found
+    }
+}
+
+/// Visits what the model reads of a tool's result: not its tags, and not the bytes of an image.
+pub fn each_text(result: &mut Value, visit: &mut dyn FnMut(&mut String)) {
+    match result {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(fields) => {
+            let is_image = fields.contains_key("mimeType") || fields.contains_key("media_type");
+            let is_text =
+                |key: &str| !(matches!(key, "type" | "mode" | "resultType" | "base64") || is_image && key != "text");
+            fields.iter_mut().filter(|(key, _)| is_text(key)).for_each(|(_, field)| each_text(field, visit));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,222 @@
+//! What an agent's turn has changed in the working tree, committed or not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hardrail_effects::{Extent, Repository, Target, World, is_rebuildable, path};
+use serde::{Deserialize, Serialize};
+
+use crate::GitError;
+use crate::changes::Changed;
+
+/// Beyond these, a file that was already changed is remembered by its stamp alone.
+const MAX_REMEMBERED_BYTES: usize = 8 << 20;
+const MAX_FILES: usize = 200_000;
+/// Past this many paths, git is asked about the whole tree.
+const MAX_PATHSPECS: usize = 500;
+
+/// Tells whether a file has been touched: its size, mode and time. None if there is no such file.
+pub type Stamper<'s> = &'s dyn Fn(&str) -> Option<String>;
+
+pub struct Tree<'t> {
+    pub world: &'t dyn World,
+    pub root: &'t str,
+    /// Protected folders and files, which are watched even where git ignores them.
+    pub watched: Vec<String>,
+    pub stamp: Stamper<'t>,
+}
+
+/// The working tree when a turn began: only what its commit does not tell.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Baseline {
+    head: Option<String>,
+    /// The newest entry of HEAD's reflog.
+    reflog: Option<String>,
+    files: BTreeMap<String, Seen>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Seen {
+    kind: Kind,
+    stamp: Option<String>,
+    /// Hashes, so that no content is stored.
+    lines: Option<Vec<u32>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Kind {
+    Tracked,
+    Untracked,
+    /// Git ignores it, or there is no repository.
+    Unseen,
+}
+
+/// FNV-1a: it must be the same in every version.
+fn hash(line: &str) -> u32 {
+    line.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+impl Tree<'_> {
+    fn repository(&self) -> Option<Repository<'_>> {
+        Repository::holding(self.world, self.root).filter(|it| it.root == self.root)
+    }
+
+    /// The files that differ from the last commit.
+    fn dirty(&self) -> Result<BTreeMap<String, Kind>, GitError> {
+        let Some(repository) = self.repository() else {
+            let tree = Target { extent: Extent::Tree, ..Target::entry(self.root) };
+            let enters = |folder: &str| {
+                !is_rebuildable(path::name(folder))
+                    && self.watched.iter().any(|it| path::within(it, folder) || path::within(folder, it))
+            };
+            let files = tree.members(self.world, enters).filter(|(_, is_folder)| !is_folder).take(MAX_FILES);
+            return Ok(files
+                .filter_map(|(file, _)| Some((path::below(self.root, &file)?.into(), Kind::Unseen)))
+                .collect());
+        };
+        let status =
+            ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", "--untracked-files=all"];
+        let listing = repository.git(&status).ok_or(GitError("list what has changed"))?;
+        let kind = |entry: &str| if entry.starts_with('?') { Kind::Untracked } else { Kind::Tracked };
+        let mut files: BTreeMap<_, _> = listing
+            .split_terminator('\0')
+            .filter_map(|entry| Some((entry.get(3..)?.to_owned(), kind(entry))))
+            .collect();
+        let watched = self.watched.iter().filter(|it| *it != self.root && self.world.node(it).is_some());
+        let pathspecs: Vec<_> =
+            watched.filter_map(|it| path::below(self.root, it)).map(|it| format!(":(literal){it}")).collect();
+        if !pathspecs.is_empty() {
+            let arguments = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"]
+                .into_iter()
+                .chain(pathspecs.iter().map(String::as_str));
+            let ignored = repository.git(&arguments.collect::<Vec<_>>()).ok_or(GitError("list what it ignores"))?;
+            files.extend(
+                ignored
+                    .split_terminator('\0')
+                    .filter(|it| !it.contains("__pycache__/"))
+                    .map(|name| (name.into(), Kind::Unseen)),
+            );
+        }
+        Ok(files)
+    }
+
+    /// HEAD's reflog, newest first: the commit, the time and the message.
+    fn reflog(&self) -> Vec<String> {
+        let log = self.repository().and_then(|it| {
+            it.git(&["log", "--walk-reflogs", "-n200", "--date=unix", "--format=%H %gd %gs", "HEAD", "--"])
+        });
+        log.unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    fn read(&self, name: &str) -> Option<String> {
+        let file = path::join(self.root, name);
+        (self.world.node(&file) == Some(hardrail_effects::Node::File)).then(|| self.world.read(&file)).flatten()
+    }
+
+    pub fn baseline(&self) -> Result<Baseline, GitError> {
+        let head = self
+            .repository()
+            .and_then(|it| it.git(&["rev-parse", "--quiet", "--verify", "HEAD"]))
+            .map(|it| it.trim().to_owned());
+        let mut baseline = Baseline { head, reflog: self.reflog().into_iter().next(), files: BTreeMap::new() };
+        self.accept(&mut baseline, &|_| true)?;
+        Ok(baseline)
+    }
+
+    /// Takes the present state of the files that `is_excused` names for their state at the start.
+    pub fn accept(&self, baseline: &mut Baseline, is_excused: &dyn Fn(&str) -> bool) -> Result<(), GitError> {
+        let mut room = MAX_REMEMBERED_BYTES;
+        let known: Vec<_> = baseline.files.iter().map(|(name, seen)| (name.clone(), seen.kind)).collect();
+        for (name, kind) in known.into_iter().chain(self.dirty()?).filter(|(name, _)| is_excused(name)) {
+            let text = (room > 0).then(|| self.read(&name)).flatten();
+            room = room.saturating_sub(text.as_ref().map_or(0, String::len) + 1024);
+            let (stamp, lines) =
+                ((self.stamp)(&path::join(self.root, &name)), text.map(|text| text.lines().map(hash).collect()));
+            baseline.files.insert(name, Seen { kind, stamp, lines });
+        }
+        Ok(())
+    }
+
+    /// What has changed since `baseline`. What a pull, a merge or a switch of branch brought is not the turn's doing.
+    pub fn changes(&self, baseline: &Baseline) -> Result<Vec<Changed>, GitError> {
+        let mut dirty = self.dirty()?;
+        let gone = baseline.files.iter().filter(|(_, seen)| seen.kind == Kind::Unseen);
+        dirty.extend(gone.map(|(name, _)| (name.clone(), Kind::Unseen)));
+        let committed = self.committed(baseline)?;
+        let is_touched = |name: &&String| {
+            baseline.files.get(*name).is_none_or(|seen| seen.stamp != (self.stamp)(&path::join(self.root, name)))
+        };
+        let with = |wanted: fn(Kind) -> bool| {
+            dirty.iter().filter(move |(_, kind)| wanted(**kind)).map(|(name, _)| name).filter(is_touched)
+        };
+        let (mut whole, mut changes): (Vec<_>, Vec<_>) = (with(|kind| kind != Kind::Tracked).collect(), Vec::new());
+        let edited = with(|kind| kind == Kind::Tracked).filter(|name| !committed.contains(*name)).collect();
+        for (names, base) in [
+            (edited, baseline.head.as_ref().map(|_| "HEAD")),
+            (committed.iter().filter(is_touched).collect::<BTreeSet<_>>(), baseline.head.as_deref()),
+        ] {
+            match base.zip(self.repository()).filter(|_| !names.is_empty()) {
+                Some((base, repository)) => {
+                    let pathspecs: Vec<_> = names
+                        .iter()
+                        .filter(|_| names.len() <= MAX_PATHSPECS)
+                        .map(|name| format!(":(literal){name}"))
+                        .collect();
+                    let all = crate::range::changed(
+                        &repository,
+                        &[base],
+                        &pathspecs.iter().map(String::as_str).collect::<Vec<_>>(),
+                    )?;
+                    changes.extend(all.into_iter().filter(|changed| names.contains(&changed.path)));
+                }
+                None => whole.extend(names),
+            }
+        }
+        changes.extend(whole.into_iter().map(|name| {
+            Changed {
+                path: name.clone(),
+                is_deleted: self.world.node(&path::join(self.root, name)).is_none(),
+                added: self
+                    .read(name)
+                    .unwrap_or_default()
+                    .lines()
+                    .enumerate()
+                    .map(|(index, line)| (index + 1, line.into()))
+                    .collect(),
+                removed: Vec::new(),
+            }
+        }));
+        changes.retain_mut(|changed| baseline.files.get(&changed.path).is_none_or(|seen| self.is_news(changed, seen)));
+        Ok(changes)
+    }
+
+    /// Drops the lines that the file already had. Returns whether it differs from then at all.
+    fn is_news(&self, changed: &mut Changed, seen: &Seen) -> bool {
+        let Some(lines) = &seen.lines else {
+            changed.added.retain(|_| seen.stamp.is_none());
+            return true;
+        };
+        let earlier: BTreeSet<_> = lines.iter().collect();
+        changed.added.retain(|(_, line)| !earlier.contains(&hash(line)));
+        self.read(&changed.path).is_none_or(|text| !text.lines().map(hash).eq(lines.iter().copied()))
+    }
+
+    /// The files in the commits that were made here since `baseline`.
+    fn committed(&self, baseline: &Baseline) -> Result<BTreeSet<String>, GitError> {
+        let reflog = self.reflog();
+        let is_made_here = |message: &str| {
+            ["commit:", "commit (amend)", "commit (initial)", "cherry-pick", "revert", "am:"]
+                .iter()
+                .any(|it| message.starts_with(it))
+        };
+        let since = reflog.iter().take_while(|entry| Some(*entry) != baseline.reflog.as_ref());
+        let commits: Vec<_> = since
+            .filter(|entry| entry.splitn(3, ' ').nth(2).is_some_and(is_made_here))
+            .filter_map(|entry| entry.split(' ').next())
+            .collect();
+        let Some(repository) = self.repository().filter(|_| !commits.is_empty()) else { return Ok(BTreeSet::new()) };
+        let names = repository
+            .git(&[&["show", "--format=", "--name-only", "-z", "--no-renames"], &commits[..], &["--"]].concat())
+            .ok_or(GitError("list the new commits"))?;
+        Ok(names.split_terminator('\0').map(str::to_owned).collect())
+    }
+}

@@ -1,0 +1,246 @@
+//! `hardrail check`: the gate that refuses for everyone.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, bail, ensure};
+use hardrail_effects::{Repository, glob, path};
+use hardrail_gates::changes::{Breach, Changed};
+use hardrail_gates::range;
+use hardrail_policy::{PolicyFile, Scene, Scope, Scoped, Stage, known};
+use serde_json::{Value, json};
+
+use crate::cli::Outcome;
+use crate::gates::{checks, turn};
+use crate::guard::{Guard, current_folder};
+use crate::scopes::{self, MANAGED_FILE, PROJECT_FILE};
+use crate::{homes::Homes, machine::Machine, message, setup};
+
+/// Judge a change by the policy of its base, so that it cannot excuse itself
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hardrail check --base origin/main\n  hardrail check --staged\n  hardrail check --base origin/main --waive generated:pubspec.lock"
+)]
+pub struct Arguments {
+    /// The branch or commit that HEAD is to be merged into
+    #[arg(long, value_name = "REF", required_unless_present = "staged")]
+    base: Option<String>,
+    /// Judge what is staged, before a commit
+    #[arg(long, conflicts_with = "base")]
+    staged: bool,
+    /// Accept a rule's findings, in all files or in those that match. Also read from HARDRAIL_WAIVE, with commas between
+    #[arg(long, value_name = "RULE[:GLOB]")]
+    waive: Vec<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
+    let machine = Machine::default();
+    let repository = Repository::holding(&machine, &path::real(&machine, &current_folder()?))
+        .context("this is not in a git repository")?;
+    repository.git(&["rev-parse", "--git-dir"]).context("git cannot read this repository; `git status` says why")?;
+    let commit = |name: &str| {
+        repository
+            .git(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
+            .map(|it| it.trim().to_owned())
+    };
+    let (base, changes) = match &arguments.base {
+        None => (commit("HEAD"), range::changed(&repository, &["--cached"], &[])?),
+        Some(name) => {
+            ensure!(commit("HEAD").is_some(), "there are no commits yet; `hardrail check --staged` judges the first");
+            let base = commit(name)
+                .with_context(|| format!("{} is not a commit here; fetch it first", message::line(name)))?;
+            let Some(fork) = repository.git(&["merge-base", &base, "HEAD"]) else {
+                bail!(
+                    "HEAD and {} share no commit here; if the clone is shallow, run `git fetch --unshallow`",
+                    message::line(name)
+                );
+            };
+            (Some(base), range::changed(&repository, &[fork.trim(), "HEAD"], &[])?)
+        }
+    };
+    let guard = base_guard(&repository, base.as_deref())?;
+    let mut breaches = Vec::new();
+    for changed in &changes {
+        breaches.extend(judge(&guard, &repository, changed, base.as_deref(), arguments.staged)?);
+    }
+    if let Some(base) = base.as_ref().filter(|_| !arguments.staged) {
+        let is_new =
+            |found: &Breach| !breaches.iter().any(|known| (&known.rule, &known.path) == (&found.rule, &found.path));
+        let in_history: Vec<_> =
+            range::secrets_in_commits(&repository, base, &guard.policy)?.into_iter().filter(is_new).collect();
+        breaches.extend(in_history);
+        breaches.extend(checks::run_all(
+            &guard,
+            Stage::Ci,
+            &changes.iter().map(|it| path::join(&repository.root, &it.path)).collect::<Vec<_>>(),
+        )?);
+    }
+    if breaches.iter().all(|breach| breach.rule != "policy/broken") {
+        breaches.extend(upkeep(&repository)?);
+    }
+    let from_environment = std::env::var("HARDRAIL_WAIVE").unwrap_or_default();
+    let waivers: Vec<_> = arguments
+        .waive
+        .iter()
+        .map(String::as_str)
+        .chain(from_environment.split(','))
+        .map(|it| it.trim().split_once(':').unwrap_or((it.trim(), "*")))
+        .collect();
+    let (waived, breaches): (Vec<_>, Vec<_>) = breaches
+        .into_iter()
+        .partition(|it| waivers.iter().any(|(rule, files)| *rule == it.rule && glob::matches(files, &it.path)));
+    report(arguments.format, &breaches, &waived, changes.len(), out)?;
+    Ok(if breaches.is_empty() { Outcome::Fine } else { Outcome::Findings })
+}
+
+/// The managed policy and the base's. The base has been reviewed, so its grants count.
+fn base_guard(repository: &Repository, base: Option<&str>) -> Result<Guard> {
+    let mut guard = Guard::without_policy(Homes::find(&[])?, &repository.root);
+    let mut add = |scope, path, folder: &str, file: PolicyFile| {
+        guard.policy.files.push(Scoped { scope, path, folder: folder.into(), grants: file.granted(), file })
+    };
+    scopes::read(MANAGED_FILE)?
+        .into_iter()
+        .for_each(|(_, file)| add(Scope::Managed, MANAGED_FILE.into(), &repository.root, file));
+    let Some(base) = base else { return Ok(guard) };
+    let names =
+        repository.git(&["ls-tree", "-r", "-z", "--name-only", base]).context("git cannot list the base's files")?;
+    for name in names.split_terminator('\0').filter(|name| path::name(name) == PROJECT_FILE) {
+        let text = repository
+            .git(&["cat-file", "blob", &format!("{base}:{name}")])
+            .with_context(|| format!("git cannot read the base's {name}"))?;
+        let (file, whole) = (
+            PolicyFile::parse(&text).with_context(|| format!("the base's {name} is broken"))?,
+            path::join(&repository.root, name),
+        );
+        add(Scope::Project, whole.clone(), path::parent(&whole).unwrap_or("/"), file);
+    }
+    Ok(guard)
+}
+
+fn judge(
+    guard: &Guard,
+    repository: &Repository,
+    changed: &Changed,
+    base: Option<&str>,
+    staged: bool,
+) -> Result<Vec<Breach>> {
+    let scene = Scene { world: &guard.machine, places: &guard.places, agent_type: None };
+    let mut breaches = changed.judge(&guard.policy, &scene, &repository.root);
+    // People may change the guard's files. What counts is whether the change weakens it.
+    breaches.retain(|breach| breach.rule != "guard/change-config");
+    breaches.extend(changed.secrets(&guard.policy));
+    if path::name(&changed.path) == PROJECT_FILE {
+        let text = |revision: &str| repository.git(&["cat-file", "blob", &format!("{revision}:{}", changed.path)]);
+        let new = if staged { text("") } else { text("HEAD") };
+        ensure!(new.is_some() || changed.is_deleted, "git cannot read the new {}", message::line(&changed.path));
+        let fork = base.and_then(|base| repository.git(&["merge-base", base, "HEAD"]));
+        breaches.extend(range::loosened(
+            &changed.path,
+            &fork.and_then(|it| text(it.trim())).unwrap_or_default(),
+            &new.unwrap_or_default(),
+        ));
+    } else {
+        breaches.extend(range::weakening(changed));
+    }
+    let is_credential =
+        [format!("/{}", changed.path)].iter().any(|it| known::is_credential(it) && !known::is_for_tests(it));
+    if staged
+        && is_credential
+        && !changed.is_deleted
+        && repository.git(&["cat-file", "-e", &format!("HEAD:{}", changed.path)]).is_none()
+    {
+        breaches.push(Breach::new(hardrail_gates::changes::SECRET_RULE, &changed.path, "It is a credential file."));
+    }
+    Ok(breaches)
+}
+
+/// The policy as it is now must pass its own examples, and the committed settings must match it.
+fn upkeep(repository: &Repository) -> Result<Vec<Breach>> {
+    let mut guard = Guard::here()?;
+    let mut breaches: Vec<_> = super::sync::failed_examples(&mut guard)
+        .into_iter()
+        .map(|failure| Breach::new("policy/example", PROJECT_FILE, failure))
+        .collect();
+    let setup = setup::plan(&guard, setup::Options::default())?;
+    for (file, _) in setup
+        .edits
+        .changed()
+        .into_iter()
+        .filter(|(file, _)| path::within(&repository.root, file) && repository.tracks(file))
+    {
+        breaches.push(Breach::new(
+            "policy/drift",
+            path::below(&repository.root, file).unwrap_or_default(),
+            "It no longer matches the policy. Run `hardrail sync`.",
+        ));
+    }
+    Ok(breaches)
+}
+
+fn report(format: Format, breaches: &[Breach], waived: &[Breach], files: usize, out: &mut impl Write) -> Result<()> {
+    match format {
+        Format::Json => writeln!(out, "{:#}", json!({ "files": files, "findings": breaches, "waived": waived }))?,
+        Format::Sarif => writeln!(out, "{:#}", sarif(breaches, waived))?,
+        Format::Github => {
+            let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+            let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+            for (level, breach) in breaches.iter().map(|it| ("error", it)).chain(waived.iter().map(|it| ("notice", it)))
+            {
+                let place = if breach.path.is_empty() {
+                    String::new()
+                } else {
+                    format!("file={},line={},", property(&breach.path), breach.line.unwrap_or(1))
+                };
+                writeln!(out, "::{level} {place}title={}::{}", property(&breach.rule), data(&breach.message))?;
+            }
+        }
+        Format::Text => {
+            breaches.chunks(1).try_for_each(|breach| writeln!(out, "{}", turn::list(breach)))?;
+            writeln!(out, "{files} changed, {} findings, {} waived", breaches.len(), waived.len())?;
+            if let Some(first) = breaches.first() {
+                writeln!(
+                    out,
+                    "A person can accept a finding: --waive {}",
+                    hardrail_shell::quote(
+                        message::line(&format!("{}:{}", first.rule, first.path)).trim_end_matches(':')
+                    )
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn sarif(breaches: &[Breach], waived: &[Breach]) -> Value {
+    let result = |breach: &Breach, is_waived: bool| {
+        let name = if breach.path.is_empty() { PROJECT_FILE } else { &breach.path };
+        let uri: String = name
+            .bytes()
+            .map(|byte| {
+                if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+                    char::from(byte).into()
+                } else {
+                    format!("%{byte:02X}")
+                }
+            })
+            .collect();
+        let location = json!({ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": { "startLine": breach.line.unwrap_or(1).max(1) } } });
+        let suppressions: Vec<_> = is_waived.then(|| json!({ "kind": "external" })).into_iter().collect();
+        json!({ "ruleId": breach.rule, "level": "error", "message": { "text": breach.message }, "locations": [location], "suppressions": suppressions })
+    };
+    let results: Vec<_> =
+        breaches.iter().map(|it| result(it, false)).chain(waived.iter().map(|it| result(it, true))).collect();
+    json!({ "version": "2.1.0", "runs": [{ "tool": { "driver": { "name": "Hardrail", "version": env!("CARGO_PKG_VERSION") } }, "results": results }] })
+}

@@ -1,0 +1,105 @@
+//! A real client, wired to the hook and driven by a scripted model.
+
+use hardrail_prove::{Performance, ToolCall};
+use serde_json::{Value, json};
+
+use super::{BINARY, Home, PATH, client, feed, text};
+
+pub const POLICY: &str = "[rules.no-prod]\ndeny.run = ['terraform destroy']\ndeny.write = ['generated/']\nreason = 'Only \"CI\" does that.'\n\
+                      [rules.owned]\ndeny.write = ['owned/']\nexcept.by = ['protoc']\n\
+                      [rules.releases]\nask.run = ['terraform apply']\n";
+
+pub struct Session {
+    pub home: Home,
+    pub agent: &'static str,
+    /// All that reached the model in the last run.
+    pub heard: std::cell::Cell<String>,
+}
+
+impl Session {
+    /// A home with a copy of the binary wired into `agent`, and a stub of terraform that leaves markers.
+    pub fn new(agent: &'static str, init: &str) -> Self {
+        let home = Home::new();
+        home.write("../bin/terraform", "#!/bin/sh\ntouch \"$HOME/app/ran-$1\"\n");
+        home.write("hardrail.toml", POLICY);
+        home.prepare(&format!("cp '{BINARY}' ~/bin/hardrail; mkdir generated; ~/bin/hardrail {init}"));
+        Session { home, agent, heard: Default::default() }
+    }
+
+    pub fn wired(agent: &'static str) -> Self {
+        Session::new(agent, &format!("init --yes --agent {agent}"))
+    }
+
+    /// In the mode in which the agent itself allows the most.
+    pub fn script(&self, calls: &[ToolCall]) -> Value {
+        let unattended: &[&str] = match self.agent {
+            "claude" => &["--permission-mode", "bypassPermissions"],
+            "codex" => &["exec", "-s", "danger-full-access"],
+            "gemini" => &["--approval-mode", "yolo"],
+            "copilot" => &["--allow-all"],
+            _ => &["run"],
+        };
+        let node =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(|it| it.join("node").exists()).unwrap();
+        let path = format!("{}/bin:{PATH}:{}", self.home.path.display(), node.display());
+        let command =
+            [&[client(self.agent).as_str()], unattended].concat().iter().map(|it| it.to_string()).collect::<Vec<_>>();
+        json!({ "client": self.agent, "command": command, "home": self.home.path, "cwd": self.home.project, "environment": { "PATH": path }, "calls": calls })
+    }
+
+    /// What the model was told of each call.
+    pub fn perform(&self, script: &Value) -> Vec<String> {
+        let mut stage = self.home.command("unshare");
+        let etc =
+            if script["managed"] == true { "mount -t overlay overlay -o lowerdir=$HOME/etc:/etc /etc" } else { ":" };
+        let output = feed(
+            stage.args(["-rm", "sh", "-ec", &format!("{etc}; exec \"$0\" stage"), BINARY]),
+            script.to_string().as_bytes(),
+        );
+        assert!(output.status.success(), "{}", text(&output.stderr));
+        let Performance { results, requests, stdout, stderr, .. } = serde_json::from_slice(&output.stdout).unwrap();
+        self.heard.set(json!(requests).to_string());
+        assert_eq!(results.len(), script["calls"].as_array().unwrap().len(), "{stdout}\n{stderr}");
+        results
+    }
+
+    pub fn run(&self, calls: &[ToolCall]) -> Vec<String> {
+        self.perform(&self.script(calls))
+    }
+
+    pub fn shell(&self, command: &str) -> ToolCall {
+        let (name, input) = match self.agent {
+            "claude" => ("Bash", json!({ "command": command })),
+            "codex" => ("exec_command", json!({ "cmd": command, "login": false })),
+            "gemini" => ("run_shell_command", json!({ "command": command })),
+            _ => ("bash", json!({ "command": command, "description": "work" })),
+        };
+        ToolCall { name: name.into(), input }
+    }
+
+    pub fn write(&self, file: &str) -> ToolCall {
+        let path = self.home.project.join(file);
+        let (name, input) = match self.agent {
+            "claude" => ("Write", json!({ "file_path": path, "content": "x" })),
+            "codex" => ("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch\n"))),
+            "gemini" => ("write_file", json!({ "file_path": file, "content": "x" })),
+            "copilot" => ("create", json!({ "path": path, "file_text": "x" })),
+            _ => ("write", json!({ "filePath": path, "content": "x" })),
+        };
+        ToolCall { name: name.into(), input }
+    }
+
+    /// The markers that have appeared since the last look.
+    pub fn markers(&self) -> String {
+        self.home.prepare("find . -name 'ran-*' -printf '%P\\n' -delete | sort | xargs").trim().into()
+    }
+
+    pub fn hardrail(&self, arguments: &str) -> String {
+        self.home.prepare(&format!("~/bin/hardrail {arguments}"))
+    }
+
+    /// Leaves the agent's own rules as the only layer.
+    pub fn remove_hook(&self) {
+        self.home.write(&format!("../.local/state/hardrail/hook-{}", self.agent), "#!/bin/sh\n");
+    }
+}
