@@ -131,7 +131,7 @@ fn a_teammate_is_refused_until_the_binary_is_installed() {
         );
         let told = it.run(&[it.shell("terraform plan")]);
         assert!(
-            it.markers().is_empty() && (agent == "copilot" || told[0].contains("cargo install")),
+            it.markers().is_empty() && (agent == "copilot" || told[0].contains("install Hardrail")),
             "{agent}: {told:#?}"
         );
         it.home.prepare("mv ~/elsewhere ~/bin/hardrail; ~/bin/hardrail sync --check");
