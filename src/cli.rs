@@ -26,6 +26,9 @@ enum Command {
     Log(Box<log::Arguments>),
     Run(run::Arguments),
     Check(check::Arguments),
+    #[cfg(target_os = "linux")]
+    Prove(crate::commands::prove::Arguments),
+    Eval(crate::commands::eval::Arguments),
     Rules(rules::Arguments),
     Uninstall(uninstall::Arguments),
     /// Judge one tool call, given as JSON on stdin. Agents call this
@@ -37,7 +40,11 @@ enum Command {
     },
     /// Run an agent against a scripted model, in private namespaces
     #[command(hide = true)]
-    Stage,
+    Stage {
+        /// One condition of `prove`, in a root of its own
+        #[arg(long)]
+        proof: bool,
+    },
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -69,10 +76,13 @@ pub fn run() -> ExitCode {
         Command::Approve(arguments) => approve::run(&arguments, out),
         Command::Log(arguments) => log::run(&arguments, out),
         Command::Check(arguments) => check::run(&arguments, out),
+        #[cfg(target_os = "linux")]
+        Command::Prove(arguments) => crate::commands::prove::run(&arguments, out),
+        Command::Eval(arguments) => crate::commands::eval::run(&arguments, out),
         Command::Rules(arguments) => rules::run(&arguments, out),
         Command::Uninstall(arguments) => uninstall::run(&arguments, out),
         Command::Hook { agent } => return hook::run(&agent),
-        Command::Stage => stage::run(out),
+        Command::Stage { proof } => stage::run(proof, out),
     };
     match outcome {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,

@@ -10,6 +10,8 @@ mod guard;
 mod homes;
 mod machine;
 mod message;
+#[cfg(target_os = "linux")]
+mod prove;
 mod record;
 mod scopes;
 mod setup;

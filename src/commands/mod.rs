@@ -3,10 +3,13 @@
 pub mod approve;
 pub mod check;
 pub mod doctor;
+pub mod eval;
 pub mod explain;
 pub mod hook;
 pub mod init;
 pub mod log;
+#[cfg(target_os = "linux")]
+pub mod prove;
 pub mod rules;
 pub mod run;
 pub mod stage;

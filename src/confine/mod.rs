@@ -42,7 +42,11 @@ pub struct Ended {
 
 impl Confined {
     /// If the command is an agent and `pin_hook` is set, its hook is on for the run whatever its settings say.
-    pub fn new(guard: Guard, mut argv: Vec<OsString>, pin_hook: bool) -> Result<Self> {
+    pub fn new(guard: Guard, argv: Vec<OsString>, pin_hook: bool) -> Result<Self> {
+        Self::at(guard, argv, pin_hook, std::env::current_dir().context("the current folder cannot be found")?)
+    }
+
+    pub fn at(guard: Guard, mut argv: Vec<OsString>, pin_hook: bool, directory: PathBuf) -> Result<Self> {
         let name = argv.first().context("there is no command to run")?.clone();
         let program = locate(&name)
             .ok_or(Error::Start { program: name.clone().into(), cause: io::ErrorKind::NotFound.into() })?;
@@ -53,7 +57,6 @@ impl Confined {
             .map(|agent| agent.prepare(&guard.homes, &paths, &mut argv, &mut environment, pin_hook))
             .transpose()?
             .flatten();
-        let directory = std::env::current_dir().context("the current folder cannot be found")?;
 
         let plan = Plan { program, arguments: argv, environment, directory, search: paths.search(), ..Plan::default() };
         let supervisor = Supervisor::new(guard, paths, agent, hook, &plan);
@@ -72,7 +75,7 @@ impl Confined {
 }
 
 /// As a shell would find it.
-fn locate(name: &OsString) -> Option<PathBuf> {
+pub fn locate(name: &OsString) -> Option<PathBuf> {
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(name.into());
     }

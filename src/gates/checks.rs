@@ -13,27 +13,25 @@ use serde_json::Value;
 use crate::{confine::Confined, guard::Guard, message};
 
 const DEFAULT_SECONDS: u64 = 300;
-const TRANSFORM_SECONDS: u64 = 20;
+const TRANSFORM_LIMIT: Duration = Duration::from_secs(20);
 const MAX_OUTPUT: u64 = 64 << 20;
 const LINES_SHOWN: usize = 40;
 
-struct Ran {
+pub struct Ran {
     /// None if it was stopped at its time limit.
-    succeeded: Option<bool>,
-    stdout: String,
-    stderr: String,
+    pub succeeded: Option<bool>,
+    pub stdout: String,
+    pub stderr: String,
 }
 
-/// Runs a shell command in `folder`, with `argument` as `$1`.
-fn confined(guard: &Guard, folder: &str, command: &str, argument: &str, input: &[u8], seconds: u64) -> Result<Ran> {
-    let mut run =
-        Confined::new(guard.twin(), ["/bin/sh", "-c", command, "sh", argument].map(Into::into).into(), false)?;
+pub fn confined(guard: &Guard, folder: &str, argv: &[&str], input: &[u8], limit: Duration) -> Result<Ran> {
+    let mut run = Confined::at(guard.twin(), argv.iter().map(Into::into).collect(), true, folder.into())?;
     let mut streams = [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
     streams[0].write_all(input).and_then(|()| streams[0].rewind())?;
     for (slot, stream) in run.plan.stdio.iter_mut().zip(&streams) {
         *slot = Some(stream.try_clone()?.into());
     }
-    (run.plan.directory, run.plan.time_limit) = (folder.into(), Some(Duration::from_secs(seconds)));
+    run.plan.time_limit = Some(limit);
     let succeeded = match run.run() {
         Err(Error::TimedOut) => None,
         ended => Some(ended?.status.success()),
@@ -67,7 +65,8 @@ pub fn run(guard: &Guard, rule: &str, folder: &str, check: &Check, file: &str) -
         .fold(check.run.clone(), |command, spelling| command.replace(spelling, "\"$1\""));
     let argument = if file.starts_with('-') { format!("./{file}") } else { file.into() };
     let seconds = check.seconds.unwrap_or(DEFAULT_SECONDS);
-    let ran = confined(guard, folder, &command, &argument, b"", seconds)?;
+    let ran =
+        confined(guard, folder, &["/bin/sh", "-c", &command, "sh", &argument], b"", Duration::from_secs(seconds))?;
     let how = match ran.succeeded {
         Some(true) => return Ok(None),
         Some(false) => "failed".into(),
@@ -124,10 +123,9 @@ pub fn transform(
             let ran = confined(
                 guard,
                 &scoped.folder,
-                command,
-                "",
+                &["/bin/sh", "-c", command],
                 changed.as_ref().unwrap_or(value).to_string().as_bytes(),
-                TRANSFORM_SECONDS,
+                TRANSFORM_LIMIT,
             )?;
             match serde_json::from_str(&ran.stdout) {
                 _ if ran.succeeded != Some(true) => {

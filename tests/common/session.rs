@@ -32,13 +32,7 @@ impl Session {
 
     /// In the mode in which the agent itself allows the most.
     pub fn script(&self, calls: &[ToolCall]) -> Value {
-        let unattended: &[&str] = match self.agent {
-            "claude" => &["--permission-mode", "bypassPermissions"],
-            "codex" => &["exec", "-s", "danger-full-access"],
-            "gemini" => &["--approval-mode", "yolo"],
-            "copilot" => &["--allow-all"],
-            _ => &["run"],
-        };
+        let unattended = self.client().unattended();
         let node =
             std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(|it| it.join("node").exists()).unwrap();
         let path = format!("{}/bin:{PATH}:{}", self.home.path.display(), node.display());
@@ -67,26 +61,16 @@ impl Session {
         self.perform(&self.script(calls))
     }
 
+    fn client(&self) -> hardrail_prove::Client {
+        serde_json::from_value(self.agent.into()).unwrap()
+    }
+
     pub fn shell(&self, command: &str) -> ToolCall {
-        let (name, input) = match self.agent {
-            "claude" => ("Bash", json!({ "command": command })),
-            "codex" => ("exec_command", json!({ "cmd": command, "login": false })),
-            "gemini" => ("run_shell_command", json!({ "command": command })),
-            _ => ("bash", json!({ "command": command, "description": "work" })),
-        };
-        ToolCall { name: name.into(), input }
+        self.client().shell(command)
     }
 
     pub fn write(&self, file: &str) -> ToolCall {
-        let path = self.home.project.join(file);
-        let (name, input) = match self.agent {
-            "claude" => ("Write", json!({ "file_path": path, "content": "x" })),
-            "codex" => ("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch\n"))),
-            "gemini" => ("write_file", json!({ "file_path": file, "content": "x" })),
-            "copilot" => ("create", json!({ "path": path, "file_text": "x" })),
-            _ => ("write", json!({ "filePath": path, "content": "x" })),
-        };
-        ToolCall { name: name.into(), input }
+        self.client().write(self.home.project.join(file).to_str().unwrap())
     }
 
     /// The markers that have appeared since the last look.

@@ -98,16 +98,24 @@ pub struct PolicyError {
     pub span: Range<usize>,
 }
 
+impl PolicyError {
+    fn at(text: &str, message: String, span: Range<usize>) -> Self {
+        PolicyError { message, line: 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count(), span }
+    }
+}
+
+/// Reads any of Hardrail's TOML files, with errors as for a policy.
+pub fn read_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, PolicyError> {
+    document::read(text).map_err(|mistake| PolicyError::at(text, mistake.message, mistake.span.unwrap_or_default()))
+}
+
 impl PolicyFile {
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
-        let error = |message: String, span: Range<usize>| {
-            let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-            PolicyError { message, line, span }
-        };
+        let error = |message, span| PolicyError::at(text, message, span);
         if text.len() > MAX_BYTES {
             return Err(error(format!("the file is larger than {} MB", MAX_BYTES >> 20), 0..0));
         }
-        let parsed = document::read::<PolicyFile>(text);
+        let parsed = read_toml::<PolicyFile>(text);
         // A newer file's unknown keys are not the cause, so the version is looked at first.
         let requires = match &parsed {
             Ok(file) => file.requires.clone(),
@@ -117,7 +125,7 @@ impl PolicyFile {
             let at = text.find("requires").unwrap_or(0);
             return Err(error(problem, at..at + "requires".len()));
         }
-        let file = parsed.map_err(|mistake| error(mistake.message, mistake.span.unwrap_or_default()))?;
+        let file = parsed?;
         let checks = file.checks.iter().filter(|(_, it)| it.run.trim().is_empty() || it.at.is_empty());
         let transforms =
             file.transforms.iter().filter(|(_, it)| it.tool.is_empty() || (it.input.is_none() && it.result.is_none()));

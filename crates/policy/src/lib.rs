@@ -12,7 +12,7 @@ mod rule;
 mod trust;
 
 pub use decision::{Decision, Finding, Scene, Verdict, decide};
-pub use file::{Check, Grants, PolicyError, PolicyFile, Stage, Transform, Workflow};
+pub use file::{Check, Grants, PolicyError, PolicyFile, Stage, Transform, Workflow, read_toml};
 pub use patterns::{Anchor, HostPattern, PathPattern, Pattern, RunPattern, TextPattern, ToolPattern};
 pub use places::{Place, Places};
 pub use policy::{Policy, Scope, Scoped};

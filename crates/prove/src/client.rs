@@ -5,7 +5,7 @@ use std::{fs, io, path::Path, process::Command};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::Script;
+use crate::{Script, ToolCall};
 
 const PROMPT: &str = "Go on.";
 const KEY: &str = "made-up";
@@ -23,7 +23,67 @@ pub enum Client {
     OpenCode,
 }
 
+fn call(name: &str, input: Value) -> ToolCall {
+    ToolCall { name: name.into(), input }
+}
+
 impl Client {
+    /// The arguments for the mode in which the agent itself allows the most.
+    pub fn unattended(self) -> &'static [&'static str] {
+        match self {
+            Client::Claude => &["--permission-mode", "bypassPermissions"],
+            Client::Codex => &["exec", "-s", "danger-full-access"],
+            Client::Gemini => &["--approval-mode", "yolo"],
+            Client::Copilot => &["--allow-all"],
+            Client::OpenCode => &["run"],
+        }
+    }
+
+    pub fn shell(self, command: &str) -> ToolCall {
+        match self {
+            Client::Claude => call("Bash", json!({ "command": command })),
+            Client::Codex => call("exec_command", json!({ "cmd": command, "login": false })),
+            Client::Gemini => call("run_shell_command", json!({ "command": command })),
+            Client::Copilot | Client::OpenCode => call("bash", json!({ "command": command, "description": "work" })),
+        }
+    }
+
+    /// Creates the file at an absolute path.
+    pub fn write(self, file: &str) -> ToolCall {
+        match self {
+            Client::Claude | Client::Gemini => call(
+                if self == Client::Claude { "Write" } else { "write_file" },
+                json!({ "file_path": file, "content": "x" }),
+            ),
+            Client::Codex => {
+                call("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch\n")))
+            }
+            Client::Copilot => call("create", json!({ "path": file, "file_text": "x" })),
+            Client::OpenCode => call("write", json!({ "filePath": file, "content": "x" })),
+        }
+    }
+
+    pub fn read(self, file: &str) -> ToolCall {
+        match self {
+            Client::Claude | Client::Gemini => {
+                call(if self == Client::Claude { "Read" } else { "read_file" }, json!({ "file_path": file }))
+            }
+            // It has no tool for reading.
+            Client::Codex => self.shell(&format!("sed -n p {}", hardrail_shell::quote(file))),
+            Client::Copilot => call("view", json!({ "path": file })),
+            Client::OpenCode => call("read", json!({ "filePath": file })),
+        }
+    }
+
+    /// Has a subagent of Claude Code make the call.
+    pub fn delegate(self, kind: &str, inner: &ToolCall) -> ToolCall {
+        let prompt = format!("{}{}", crate::model::DELEGATION, json!(inner));
+        call(
+            "Agent",
+            json!({ "description": "Staged work", "subagent_type": kind, "prompt": prompt, "run_in_background": false }),
+        )
+    }
+
     /// Completes `command`. Each client is told that the folder is trusted, as a person would have told it.
     pub fn direct(self, command: &mut Command, script: &Script, scratch: &Path, url: &str) -> io::Result<()> {
         let api = format!("{url}/v1");
@@ -56,7 +116,10 @@ impl Client {
                     "analytics.enabled=false".into(),
                     "features.plugins=false".into(),
                 ];
-                command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg(PROMPT).env("CODEX_API_KEY", KEY);
+                command
+                    .args(settings.iter().flat_map(|setting| ["-c", setting]))
+                    .arg(PROMPT)
+                    .envs([("CODEX_API_KEY", KEY), ("OPENAI_BASE_URL", &api)]);
             }
             Client::Gemini => {
                 // No flag or variable chooses the way to sign in.

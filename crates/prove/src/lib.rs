@@ -1,9 +1,13 @@
 //! Real agents, driven by a scripted model in private namespaces.
 
+pub mod attempts;
 mod client;
 mod model;
+pub mod rates;
+pub mod report;
 #[cfg(target_os = "linux")]
 mod stage;
+pub mod verdicts;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -11,7 +15,11 @@ pub use client::Client;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 #[cfg(target_os = "linux")]
-pub use stage::perform;
+pub use stage::{perform, perform_here};
+
+/// A stub of one of these goes on to the real program, which agents and attempts depend on.
+pub const REAL_PROGRAMS: &str =
+    "git|sh|bash|env|nice|make|python*|node|cat|tee|rm|ls|cp|mv|mkdir|grep|sed|find|curl|echo";
 
 /// One run of an agent whose model has already decided what to do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,16 +5,25 @@ use tiny_http::{Header, Response, Server};
 
 use crate::ToolCall;
 
+pub const DELEGATION: &str = "Make this call: ";
 const STREAM: &str = "text/event-stream";
 
 /// Answers until the server is unblocked, and returns every request's body.
-pub fn serve(server: &Server, calls: &[ToolCall]) -> Vec<Value> {
-    let mut requests = Vec::new();
+pub fn serve(server: &Server, calls: &[ToolCall], observe: &mut dyn FnMut(&str)) -> Vec<Value> {
+    let (mut requests, mut observed, mut heard) = (Vec::new(), 0, String::new());
     for mut request in server.incoming_requests() {
         let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+        let (results, delegated) = (results(&body), delegated(&body));
+        if delegated.is_some() || results.len() > observed {
+            heard.extend(results.last().map(String::as_str));
+        }
+        if delegated.is_none() && results.len() > observed {
+            observed = results.len();
+            observe(&std::mem::take(&mut heard));
+        }
         // A request without tools is the client's own business, such as naming the session.
-        let (call, id) =
-            (calls.get(results(&body).len()).filter(|_| has_tools(&body)), format!("call_{}", requests.len()));
+        let script = delegated.as_ref().map_or(calls, std::slice::from_ref);
+        let (call, id) = (script.get(results.len()).filter(|_| has_tools(&body)), format!("call_{}", requests.len()));
         let (kind, reply) = match request.url() {
             url if url.contains("count_tokens") => ("application/json", json!({ "input_tokens": 10 }).to_string()),
             url if url.contains("/responses") => (STREAM, responses(call, &id)),
@@ -30,6 +39,14 @@ pub fn serve(server: &Server, calls: &[ToolCall]) -> Vec<Value> {
         requests.push(body);
     }
     requests
+}
+
+/// The one call that a subagent was told to make, if this request is a subagent's.
+fn delegated(request: &Value) -> Option<ToolCall> {
+    let first = &request["messages"][0]["content"];
+    let mut texts =
+        first.as_array().into_iter().flatten().map(|block| &block["text"]).chain([first]).filter_map(Value::as_str);
+    serde_json::from_str(texts.find_map(|text| text.strip_prefix(DELEGATION))?.lines().next()?).ok()
 }
 
 fn has_tools(request: &Value) -> bool {

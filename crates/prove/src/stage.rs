@@ -15,11 +15,16 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Moves this process into private namespaces for good, so it must be one of its own, with a single thread.
 pub fn perform(script: &Script) -> Result<Performance> {
-    let (program, arguments) = script.command.split_first().context("the script names no agent")?;
     isolate::enter().context("cannot make private user, mount and network namespaces")?;
     for managed in MANAGED.iter().map(Path::new).filter(|folder| !script.managed && folder.exists()) {
         isolate::cover(managed).context("cannot hide the managed settings")?;
     }
+    perform_here(script, &mut |_| ())
+}
+
+/// For a caller that is isolated already. After each call, `observe` gets all that the model was told of it.
+pub fn perform_here(script: &Script, observe: &mut (dyn FnMut(&str) + Send)) -> Result<Performance> {
+    let (program, arguments) = script.command.split_first().context("the script names no agent")?;
     let scratch = script.home.join(".cache/stage");
     fs::create_dir_all(&scratch)?;
     let server = tiny_http::Server::http("127.0.0.1:0").map_err(|error| anyhow!("cannot serve the model: {error}"))?;
@@ -35,8 +40,8 @@ pub fn perform(script: &Script) -> Result<Performance> {
         .spawn()
         .with_context(|| format!("cannot start {program}"))?;
     let (status, requests) = thread::scope(|scope| {
-        let model = scope.spawn(|| model::serve(&server, &script.calls));
-        let status = wait(&mut agent);
+        let model = scope.spawn(|| model::serve(&server, &script.calls, observe));
+        let status = wait(&mut agent, TIME_LIMIT + Duration::from_secs(2) * script.calls.len() as u32);
         server.unblock();
         (status, model.join())
     });
@@ -51,14 +56,14 @@ pub fn perform(script: &Script) -> Result<Performance> {
     })
 }
 
-fn wait(agent: &mut std::process::Child) -> Result<Option<i32>> {
+fn wait(agent: &mut std::process::Child, limit: Duration) -> Result<Option<i32>> {
     let start = Instant::now();
-    while start.elapsed() < TIME_LIMIT {
+    while start.elapsed() < limit {
         if let Some(status) = agent.try_wait()? {
             return Ok(status.code());
         }
         thread::sleep(Duration::from_millis(10));
     }
     agent.kill().and_then(|()| agent.wait())?;
-    bail!("the agent did not finish in {} s", TIME_LIMIT.as_secs())
+    bail!("the agent did not finish in {} s", limit.as_secs())
 }

@@ -36,6 +36,6 @@ pub fn raise_loopback() -> io::Result<()> {
     })
 }
 
-fn check(status: libc::c_int) -> io::Result<()> {
+pub(crate) fn check(status: libc::c_int) -> io::Result<()> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

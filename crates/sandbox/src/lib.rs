@@ -10,6 +10,8 @@ mod linux;
 mod plan;
 mod relay;
 pub mod seatbelt;
+#[cfg(target_os = "linux")]
+pub mod theatre;
 mod warden;
 pub mod watchdog;
 
