@@ -5,6 +5,7 @@ SECTIONS { .text.hot : { *(
   .text._RINvMs_NtNtNtCslNYArtu3iFV_5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_*
   .text._RINvNtCsjrHSEGnQ3l9_3std2io19default_read_to_endNtNtB4_2fs4FileEB4_*
   .text._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
+  .text._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECsjrHSEGnQ3l9_3std*
   .text._RINvNvNtCsjrHSEGnQ3l9_3std2io19default_read_to_end16small_probe_readNtNtB6_2fs4FileEB6_*
   .text._RNCINvMs0_NtNtCsjrHSEGnQ3l9_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtBa_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtBc_2io8buffered10linewriter10LineWriterNtNtB31_5stdio9StdoutRawEEEE10initializeNCINvB1a_11get_or_initNCNvB3I_6stdout0E0zE0E0Bc_*
   .text._RNCINvMs0_NtNtCsjrHSEGnQ3l9_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtNtBa_6poison5mutex5MutexINtNtNtNtBc_2io8buffered9bufreader9BufReaderNtNtB2g_5stdio8StdinRawEEE10initializeNCINvB1a_11get_or_initNCNvB2T_5stdin0E0zE0E0Bc_*
@@ -15,15 +16,21 @@ SECTIONS { .text.hot : { *(
   .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
   .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec3now*
   .text._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
+  .text._RNvMs16_NtCsjrHSEGnQ3l9_3std4pathNtB6_4Path5__join*
+  .text._RNvMs2_NtCsjrHSEGnQ3l9_3std2fsNtB5_4File8try_lock*
   .text._RNvMs3_NtCslNYArtu3iFV_5alloc3stre12to_lowercase*
+  .text._RNvMs3_NtCslNYArtu3iFV_5alloc3stre12to_uppercase*
   .text._RNvMs3_NtCslNYArtu3iFV_5alloc7raw_vecINtB5_6RawVecINtNtNtCsduwmD7cSIQq_5gimli4read4unit14AttributeValueINtNtBR_12endian_slice11EndianSliceNtNtBT_9endianity12LittleEndianEjEE8grow_oneCsjrHSEGnQ3l9_3std*
   .text._RNvMs3_NtCslNYArtu3iFV_5alloc7raw_vecINtB5_6RawVechE8grow_oneB7_*
   .text._RNvMs4_NtCslNYArtu3iFV_5alloc7raw_vecNtB5_11RawVecInner11finish_growB7_*
   .text._RNvMs4_NtCslNYArtu3iFV_5alloc7raw_vecNtB5_11RawVecInner11finish_growCsjrHSEGnQ3l9_3std*
   .text._RNvMs5_NtNtCsjrHSEGnQ3l9_3std2io5errorNtB5_5Error4kind*
+  .text._RNvMsC_NtCsjrHSEGnQ3l9_3std2fsNtB5_8DirEntry9file_type*
   .text._RNvMs_NtNtNtCsjrHSEGnQ3l9_3std2io8buffered9bufwriterINtB4_9BufWriterNtNtB8_5stdio9StdoutRawE9flush_bufBa_*
   .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter3pad*
   .text._RNvMsi_NtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unixNtB5_4File6open_c*
+  .text._RNvMsl_NtCsjrHSEGnQ3l9_3std2fsNtB5_11OpenOptions5__open*
+  .text._RNvMsn_NtCslNYArtu3iFV_5alloc4syncINtB5_3ArcNtNtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unix12InnerReadDirE9drop_slowBO_*
   .text._RNvMsu_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_11StrSearcher3new*
   .text._RNvNtCsgEmfK2I1SDS_4core3fmt5write*
   .text._RNvNtCsjrHSEGnQ3l9_3std3env11current_exe*
@@ -33,8 +40,9 @@ SECTIONS { .text.hot : { *(
   .text._RNvNtNtCsgEmfK2I1SDS_4core3str8converts9from_utf8*
   .text._RNvNtNtCsgEmfK2I1SDS_4core5slice6memchr7memrchr*
   .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys2fs16symlink_metadata*
+  .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys2fs8metadata*
   .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys2fs8read_dir*
-  .text._RNvNtNtNtCsgEmfK2I1SDS_4core9core_arch3x865xsave7__xgetbv*
+  .text._RNvNtNtNtCsgEmfK2I1SDS_4core9core_arch3x865xsave7__xgetbv.8814*
   .text._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unix8readlink*
   .text._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unix9try_statx*
   .text._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys6random5linux19hashmap_random_keys*
@@ -50,14 +58,19 @@ SECTIONS { .text.hot : { *(
   .text._RNvXs3_NtNtCsgEmfK2I1SDS_4core3str4iterNtB5_11CharIndicesNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
   .text._RNvXs3_NtNtCsjrHSEGnQ3l9_3std2io5stdioNtB5_5StdinNtB7_4Read8read_buf*
   .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone*
+  .text._RNvXsB_NtCsjrHSEGnQ3l9_3std2fsNtB5_7ReadDirNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits8iterator8Iterator4next*
   .text._RNvXsP_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringINtNtCsgEmfK2I1SDS_4core7convert4FromINtNtB7_6borrow3CoweEE4from*
-  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.2577*
+  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.6184*
+  .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str.6918*
   .text._RNvXs_NtNtCsgEmfK2I1SDS_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
+  .text._RNvXsc_NtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unixNtB5_9DirStreamNtNtNtCsgEmfK2I1SDS_4core3ops4drop4Drop4drop*
   .text._RNvXsi_NtNtCsjrHSEGnQ3l9_3std2io5stdioNtB5_10StdoutLockNtB7_5Write9write_all*
   .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
-  .text._RNvXst_NtNtCsgEmfK2I1SDS_4core3str7patternReNtB5_7Pattern15is_contained_in.3007*
+  .text._RNvXst_NtNtCsgEmfK2I1SDS_4core3str7patternReNtB5_7Pattern15is_contained_in*
+  .text._RNvXst_NtNtCsgEmfK2I1SDS_4core3str7patternReNtB5_7Pattern15is_contained_in.6786*
   .text._RNvXsv_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher4next*
-  .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
+  .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$13serialize_str*
+  .text._ZN100_$LT$core..iter..adapters..take..Take$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3nth*
   .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
   .text._ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
   .text._ZN10regex_lite3hir5Class12canonicalize*
@@ -70,14 +83,26 @@ SECTIONS { .text.hot : { *(
   .text._ZN10regex_lite3nfa8Compiler3add*
   .text._ZN10regex_lite3nfa8Compiler5patch*
   .text._ZN10regex_lite3nfa8Compiler9c_capture*
+  .text._ZN10serde_core2de5impls107_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..collections..btree..set..BTreeSet$LT$T$GT$$GT$11deserialize*
+  .text._ZN10serde_core2de5impls61_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$u32$GT$11deserialize*
   .text._ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize*
   .text._ZN10serde_core2de5impls82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$11deserialize*
   .text._ZN10serde_core2de9MapAccess10next_entry*
+  .text._ZN10serde_core2de9MapAccess8next_key*
+  .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number*
+  .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer*
   .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map*
+  .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq*
   .text._ZN10serde_json4read12parse_escape*
   .text._ZN10serde_json4read9SliceRead14skip_to_escape*
   .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter*
+  .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
+  .text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
   .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
+  .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN12blake2b_simd4guts14Implementation14compress1_loop*
+  .text._ZN12blake2b_simd8portable5round*
   .text._ZN12toml_spanner4item5array13InternalArray4grow*
   .text._ZN12toml_spanner4item5table10InnerTable4grow*
   .text._ZN12toml_spanner5arena5Arena10alloc_slow*
@@ -89,6 +114,11 @@ SECTIONS { .text.hot : { *(
   .text._ZN12toml_spanner6parser6Parser22skip_string_plain_slow*
   .text._ZN12toml_spanner6parser6Parser31insert_value_known_to_be_unique*
   .text._ZN12toml_spanner6parser6Parser5value*
+  .text._ZN14hardrail_gates4mask6Masker3new*
+  .text._ZN14hardrail_gates4mask6Masker4text*
+  .text._ZN14hardrail_gates4mask6Masker6result28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN14hardrail_gates4mask7secrets*
+  .text._ZN14hardrail_gates4mask9each_text*
   .text._ZN14hardrail_shell5words48_$LT$impl$u20$hardrail_shell..cursor..Parser$GT$10at_process*
   .text._ZN14hardrail_shell5words48_$LT$impl$u20$hardrail_shell..cursor..Parser$GT$12substitution*
   .text._ZN14hardrail_shell5words48_$LT$impl$u20$hardrail_shell..cursor..Parser$GT$13double_quotes*
@@ -103,14 +133,22 @@ SECTIONS { .text.hot : { *(
   .text._ZN14hardrail_shell8commands48_$LT$impl$u20$hardrail_shell..cursor..Parser$GT$8compound*
   .text._ZN14hardrail_shell8commands48_$LT$impl$u20$hardrail_shell..cursor..Parser$GT$8redirect*
   .text._ZN14hardrail_shell8commands48_$LT$impl$u20$hardrail_shell..cursor..Parser$GT$9at_closer*
-  .text._ZN15hardrail_agents6claude4hook4read*
-  .text._ZN15hardrail_agents6claude4hook5steps*
+  .text._ZN15hardrail_agents5Agent5named*
+  .text._ZN15hardrail_agents5tools40_$LT$impl$u20$hardrail_agents..Agent$GT$5names*
+  .text._ZN15hardrail_agents5tools40_$LT$impl$u20$hardrail_agents..Agent$GT$7request*
+  .text._ZN15hardrail_agents6claude5tools5steps*
+  .text._ZN15hardrail_agents6claude6answer*
+  .text._ZN15hardrail_agents7payload7Message4read*
+  .text._ZN15hardrail_agents7payload7Message7request*
+  .text._ZN15hardrail_agents8followup40_$LT$impl$u20$hardrail_agents..Agent$GT$9follow_up*
+  .text._ZN15hardrail_policy4file10PolicyFile5parse*
+  .text._ZN15hardrail_policy4file10PolicyFile7granted*
   .text._ZN15hardrail_policy4file1_91_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$hardrail_policy..file..PolicyFile$GT$11deserialize*
   .text._ZN15hardrail_policy4rule8Subjects7matches*
   .text._ZN15hardrail_policy5known13is_credential*
   .text._ZN15hardrail_policy5known8anywhere*
+  .text._ZN15hardrail_policy5trust47_$LT$impl$u20$hardrail_policy..file..Grants$GT$6retain*
   .text._ZN15hardrail_policy6places6Places3new*
-  .text._ZN15hardrail_policy6policy6Policy10verdict_of*
   .text._ZN15hardrail_policy7builtin5files11writes_disk*
   .text._ZN15hardrail_policy7builtin5files13changes_guard*
   .text._ZN15hardrail_policy7builtin5files13deletes_vital*
@@ -124,6 +162,7 @@ SECTIONS { .text.hot : { *(
   .text._ZN15hardrail_policy7builtin5files19deletes_uncommitted*
   .text._ZN15hardrail_policy7builtin7secrets10duplicates*
   .text._ZN15hardrail_policy7builtin7secrets10is_granted*
+  .text._ZN15hardrail_policy7builtin7secrets10saves_mask*
   .text._ZN15hardrail_policy7builtin7secrets12holds_secret*
   .text._ZN15hardrail_policy7builtin7secrets12looks_secret*
   .text._ZN15hardrail_policy7builtin7secrets7commits*
@@ -188,6 +227,7 @@ SECTIONS { .text.hot : { *(
   .text._ZN16hardrail_effects5table4find*
   .text._ZN16hardrail_effects5value5Value4push*
   .text._ZN16hardrail_effects5value5Value6derive*
+  .text._ZN16hardrail_effects5value5shown*
   .text._ZN16hardrail_effects6launch46_$LT$impl$u20$hardrail_effects..walk..Walk$GT$12connect_urls*
   .text._ZN16hardrail_effects6launch46_$LT$impl$u20$hardrail_effects..walk..Walk$GT$15unknown_program*
   .text._ZN16hardrail_effects6launch46_$LT$impl$u20$hardrail_effects..walk..Walk$GT$3act*
@@ -205,27 +245,58 @@ SECTIONS { .text.hot : { *(
   .text._ZN16hardrail_effects8programs3git3git*
   .text._ZN16hardrail_effects8programs3git6config5given*
   .text._ZN16hardrail_effects8programs9processes4grep*
+  .text._ZN16hardrail_journal5chain4Head4read*
+  .text._ZN16hardrail_journal5chain4Head5write*
+  .text._ZN16hardrail_journal5chain4hash*
+  .text._ZN16hardrail_journal5chain6digest*
+  .text._ZN16hardrail_journal5chain7decimal*
+  .text._ZN16hardrail_journal6append43_$LT$impl$u20$hardrail_journal..Journal$GT$6append*
+  .text._ZN16hardrail_journal6append43_$LT$impl$u20$hardrail_journal..Journal$GT$6newest*
+  .text._ZN16hardrail_journal6append6extend*
+  .text._ZN16hardrail_journal6append9serialise*
+  .text._ZN16hardrail_journal6record6redact*
+  .text._ZN16hardrail_journal7Journal4file*
+  .text._ZN16hardrail_secrets4find*
+  .text._ZN16hardrail_secrets5merge*
+  .text._ZN280_$LT$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Dying$C$K$C$V$C$NodeType$GT$$C$alloc..collections..btree..node..marker..KV$GT$..drop_key_val..Dropper$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
+  .text._ZN3std2os4unix2fs7FileExt12write_all_at*
   .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace*
   .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$*
   .text._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize*
   .text._ZN4core3ptr119drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$$RF$str$C$hardrail_effects..shell..state..Function$GT$$GT$*
+  .text._ZN4core3ptr122drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$hardrail_policy..trust..Trust$GT$$GT$*
   .text._ZN4core3ptr159drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$serde_spanned..spanned..Spanned$LT$alloc..string..String$GT$$C$hardrail_policy..rule..Rule$GT$$GT$*
-  .text._ZN4core3ptr311drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$C$$LT$hardrail..machine..Machine$u20$as$u20$hardrail_effects..world..World$GT$..list..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
+  .text._ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$*
+  .text._ZN4core3ptr2092drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..chain..Chain$LT$core..array..iter..IntoIter$LT$$RF$str$C$1_usize$GT$$C$core..option..IntoIter$LT$$RF$str$GT$$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..filter..Filter$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$bool$RP$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..load$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..chain..Chain$LT$core..array..iter..IntoIter$LT$$RF$str$C$1_usize$GT$$C$core..option..IntoIter$LT$$RF$str$GT$$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..filter..Filter$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$bool$RP$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..Vec$LT$hardrail_gates..mask..Secret$GT$$C$hardrail_gates..mask..Masker..load$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..chain..Chain$LT$core..array..iter..IntoIter$LT$$RF$str$C$1_usize$GT$$C$core..option..IntoIter$LT$$RF$str$GT$$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..filter..Filter$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$bool$RP$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_gates..mask..Masker..new..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
   .text._ZN4core3ptr41drop_in_place$LT$regex_lite..hir..Hir$GT$*
+  .text._ZN4core3ptr43drop_in_place$LT$hardrail_agents..Reply$GT$*
+  .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$*
+  .text._ZN4core3ptr47drop_in_place$LT$hardrail..machine..Machine$GT$*
+  .text._ZN4core3ptr49drop_in_place$LT$hardrail_gates..mask..Masker$GT$*
+  .text._ZN4core3ptr50drop_in_place$LT$hardrail_effects..steps..Step$GT$*
+  .text._ZN4core3ptr50drop_in_place$LT$hardrail_policy..trust..Trust$GT$*
   .text._ZN4core3ptr51drop_in_place$LT$hardrail_effects..value..Value$GT$*
   .text._ZN4core3ptr51drop_in_place$LT$hardrail_shell..cursor..Parser$GT$*
   .text._ZN4core3ptr51drop_in_place$LT$toml_spanner..parser..Document$GT$*
+  .text._ZN4core3ptr520drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..filter..Filter$LT$alloc..collections..btree..set..IntoIter$LT$alloc..string..String$GT$$C$hardrail_gates..mask..Masker..load$LT$alloc..collections..btree..set..IntoIter$LT$alloc..string..String$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..Vec$LT$hardrail_gates..mask..Secret$GT$$C$hardrail_gates..mask..Masker..load$LT$alloc..collections..btree..set..IntoIter$LT$alloc..string..String$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
+  .text._ZN4core3ptr52drop_in_place$LT$hardrail_agents..tools..Request$GT$*
+  .text._ZN4core3ptr52drop_in_place$LT$hardrail_policy..file..Workflow$GT$*
   .text._ZN4core3ptr52drop_in_place$LT$hardrail_policy..rule..Subjects$GT$*
+  .text._ZN4core3ptr53drop_in_place$LT$hardrail_journal..record..Record$GT$*
   .text._ZN4core3ptr53drop_in_place$LT$hardrail_policy..decision..Judge$GT$*
+  .text._ZN4core3ptr54drop_in_place$LT$hardrail_agents..payload..Message$GT$*
   .text._ZN4core3ptr58drop_in_place$LT$hardrail_effects..shell..state..State$GT$*
   .text._ZN4core3ptr61drop_in_place$LT$hardrail_effects..invocation..Invocation$GT$*
   .text._ZN4core3ptr61drop_in_place$LT$hardrail_effects..shell..state..Variable$GT$*
   .text._ZN4core3ptr662drop_in_place$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..filter_map..FilterMap$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter_map..FilterMap$LT$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$bool$RP$$GT$$C$hardrail_policy..places..Places..worktrees..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..array..iter..IntoIter$LT$alloc..string..String$C$1_usize$GT$$GT$$C$hardrail_policy..places..Places..worktrees..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$hardrail_policy..places..Places..worktrees..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
-  .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$hardrail_effects..steps..Step$GT$$GT$*
   .text._ZN4core3ptr74drop_in_place$LT$alloc..vec..Vec$LT$hardrail_effects..value..Value$GT$$GT$*
+  .text._ZN4core3ptr75drop_in_place$LT$alloc..vec..Vec$LT$hardrail_policy..policy..Scoped$GT$$GT$*
   .text._ZN4core3str21_$LT$impl$u20$str$GT$10split_once*
   .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches*
+  .text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next*
   .text._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back*
+  .text._ZN4core3str7pattern13simd_contains28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN4core3str7pattern14TwoWaySearcher4next*
   .text._ZN4core4iter6traits8iterator8Iterator3nth*
   .text._ZN4core4iter6traits8iterator8Iterator8try_fold*
   .text._ZN4core4iter8adapters10filter_map19filter_map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$*
@@ -239,40 +310,66 @@ SECTIONS { .text.hot : { *(
   .text._ZN5alloc2rc15Rc$LT$T$C$A$GT$8make_mut*
   .text._ZN5alloc2rc15Rc$LT$T$C$A$GT$9drop_slow*
   .text._ZN5alloc3str17join_generic_copy*
-  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10insert_mut*
+  .text._ZN5alloc3str21_$LT$impl$u20$str$GT$7replace*
+  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted*
+  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain*
   .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow*
   .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle*
+  .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq*
   .text._ZN68_$LT$$RF$bumpalo..Bump$LT$_$GT$$u20$as$u20$bumpalo..alloc..Alloc$GT$7realloc*
+  .text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str*
+  .text._ZN6memchr4arch6x86_644avx210packedpair6Finder14with_pair_impl*
+  .text._ZN6memchr4arch6x86_644avx210packedpair6Finder9find_impl*
   .text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx2*
   .text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw*
   .text._ZN6memchr4arch6x86_646memchr10memchr_raw6detect*
   .text._ZN6memchr4arch6x86_646memchr10memchr_raw9find_avx2*
-  .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$10ignore_str*
+  .text._ZN6memchr6memmem8searcher18searcher_kind_avx2*
+  .text._ZN6memchr6memmem8searcher8Searcher3new*
   .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str*
   .text._ZN71_$LT$hardrail_effects..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq*
+  .text._ZN72_$LT$humantime..date..Rfc3339Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt*
   .text._ZN76_$LT$hardrail_effects..shell..state..State$u20$as$u20$core..clone..Clone$GT$5clone*
   .text._ZN77_$LT$hardrail..machine..Machine$u20$as$u20$hardrail_effects..world..World$GT$4list*
   .text._ZN77_$LT$hardrail..machine..Machine$u20$as$u20$hardrail_effects..world..World$GT$4node*
+  .text._ZN77_$LT$hardrail..machine..Machine$u20$as$u20$hardrail_effects..world..World$GT$4read*
   .text._ZN77_$LT$hardrail..machine..Machine$u20$as$u20$hardrail_effects..world..World$GT$8variable*
+  .text._ZN79_$LT$hardrail_policy..patterns..Paths$u20$as$u20$core..str..traits..FromStr$GT$8from_str*
   .text._ZN7bumpalo11collections7raw_vec15RawVec$LT$T$GT$25reserve_internal_or_panic*
   .text._ZN7bumpalo13Bump$LT$_$GT$17alloc_layout_slow*
+  .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed*
   .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key*
   .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed*
+  .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element*
   .text._ZN84_$LT$hardrail_effects..shell..state..GitProgress$u20$as$u20$core..cmp..PartialEq$GT$2eq*
-  .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize*
   .text._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec*
   .text._ZN88_$LT$hardrail_effects..pattern..CommandPattern$u20$as$u20$core..str..traits..FromStr$GT$8from_str*
   .text._ZN8foldhash4seed6global10GlobalSeed9init_slow*
   .text._ZN8foldhash4seed6global20generate_global_seed*
   .text._ZN8hardrail4main*
+  .text._ZN8hardrail5files4read*
+  .text._ZN8hardrail5gates6checks9transform*
+  .text._ZN8hardrail5gates8Occasion6attend28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN8hardrail5gates8workflow7enforce*
+  .text._ZN8hardrail5guard5Guard13judge_request*
+  .text._ZN8hardrail5guard5Guard14without_policy*
   .text._ZN8hardrail5guard5Guard4open*
   .text._ZN8hardrail5guard5Guard5judge*
   .text._ZN8hardrail5homes5Homes4find*
   .text._ZN8hardrail5homes5Homes4find28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN8hardrail5trust6Stores4open*
+  .text._ZN8hardrail6scopes4load28_$u7b$$u7b$closure$u7d$$u7d$*
+  .text._ZN8hardrail6scopes4read*
   .text._ZN8hardrail8commands4hook3run*
+  .text._ZN8hardrail8commands4hook4Hook5start*
+  .text._ZN8hardrail8commands4hook4Hook6answer*
+  .text._ZN8hardrail8commands4hook4Hook8describe*
   .text._ZN91_$LT$core..slice..iter..Iter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold*
+  .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field*
+  .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end*
   .text._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter*
   .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any*
+  .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct*
   .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$3get*
   .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert*
 ) } } INSERT BEFORE .text;
