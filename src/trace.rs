@@ -148,11 +148,15 @@ fn sandbox(guard: &Guard, client: &Client, call: &Traced) -> Said {
     )
 }
 
-/// A credential that cannot do the thing is the last layer. Hardrail can only say which ones the call would get.
+/// A credential that cannot do the thing is the last layer. This says which ones the call would get.
 fn credentials(guard: &Guard, call: &Traced) -> Said {
     let is_named = |name: &String| {
         call.request.call.steps.iter().any(|step| matches!(step, Step::Shell(command) if command.contains(name)))
     };
+    let narrowed = foresee::credentials(guard, call.effects, &is_named);
+    if !narrowed.is_empty() {
+        return (None, format!("under `hardrail run`, {}", narrowed.join("; ")));
+    }
     let named: Vec<_> = foresee::withheld(guard).into_iter().filter(is_named).collect();
     let withheld =
         if named.is_empty() { "your secret variables and credential files".into() } else { named.join(", ") };

@@ -48,7 +48,8 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
         writeln!(out, "\nrule:    {}\neffect:  {}", visible(&asked.rule), asked.effect)?;
         asked.reason.iter().try_for_each(|reason| writeln!(out, "reason:  {}", visible(reason)))?;
     }
-    let extent = arguments.time.map_or("once".into(), |time| format!("for {}", humantime::format_duration(time)));
+    let least = if held.tool == "connect" { "for the rest of the run" } else { "once" };
+    let extent = arguments.time.map_or(least.into(), |time| format!("for {}", humantime::format_duration(time)));
     confirm(&format!("\nAllow this call {extent}?"), arguments.yes)?;
 
     let expires = state::now().saturating_add(arguments.time.map_or(PATIENCE, |time| time.as_secs()));

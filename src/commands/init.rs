@@ -10,7 +10,7 @@ use hardrail_effects::path;
 use super::{doctor, explain, sync, trust};
 use crate::cli::{Outcome, confirm};
 use crate::setup::{self, Options};
-use crate::{files, guard::Guard, scopes::PROJECT_FILE};
+use crate::{confine::proposal::Proposal, files, guard::Guard, message, scopes::PROJECT_FILE};
 
 pub const STARTER: &str = include_str!("starter.toml");
 const DEMONSTRATION: &str = "cat README.md ~/.ssh/id_ed25519";
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Also write files to commit, which refuse a teammate's agent until Hardrail is installed
     #[arg(long)]
     team: bool,
+    /// Accept the grants that `hardrail run` needs for this project's remotes and package managers
+    #[arg(long)]
+    grants: bool,
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
@@ -53,6 +56,14 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     }
     // The starter has no grants, and what was remembered of a deleted file stays, so this trusts nothing else.
     trust::remember(&guard)?;
+    let proposal = Proposal::new(&guard);
+    let proposed = proposal.added_to("")?.lines().map(message::visible).collect::<Vec<_>>().join("\n");
+    if arguments.grants && !proposal.is_empty() {
+        writeln!(out, "These grants go into {PROJECT_FILE}:\n{proposed}\n")?;
+        confirm("Accept them?", arguments.yes)?;
+        let text = files::read(&policy)?.unwrap_or_default();
+        trust::extend(&guard, &policy, &proposal.added_to(&text)?, &proposal.added_to("")?)?;
+    }
     let mut guard = Guard::here()?;
     let setup = setup::apply(&guard, options)?;
     setup.edits.outcome()?;
@@ -67,6 +78,13 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
         writeln!(out, "Commit {PROJECT_FILE}, {} and the files that it lists.", setup::TEAM_FILE)?;
     }
     sync::notes(&guard).iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
+    if !arguments.grants && !proposal.is_empty() {
+        writeln!(
+            out,
+            "\nUnder `hardrail run` this project needs these grants. `hardrail init --grants` accepts them."
+        )?;
+        writeln!(out, "{proposed}")?;
+    }
     let (_, decision) = guard.judge(&explain::call(DEMONSTRATION, None)?);
     write!(out, "\nThis is what a refusal looks like:\n\n{}", explain::underlined(&decision, DEMONSTRATION))?;
     writeln!(

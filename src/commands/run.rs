@@ -12,7 +12,12 @@ use hardrail_policy::Subjects;
 use hardrail_sandbox::{Error, Limits};
 use serde_json::json;
 
-use crate::{cli::Format, confine::Confined, guard::Guard, message};
+use crate::{
+    cli::Format,
+    confine::{Confined, foresee},
+    guard::Guard,
+    message,
+};
 
 const MOST_SUMMARISED: usize = 10;
 
@@ -72,16 +77,23 @@ fn start(arguments: Arguments) -> Result<ExitCode> {
             message::line(&confined.withheld.join(", "))
         );
     }
+    confined.notes.iter().for_each(|note| _ = writeln!(stderr, "hardrail: {}", message::line(note)));
     let ended = confined.run()?;
     // What an agent's commands print goes to the model, so the person has not seen these.
     let unseen: Vec<_> = ended
         .refusals
         .iter()
+        .filter(|it| it.rule != "sandbox/network")
         .filter(|it| is_agent || ["journal", "sandbox/checkout"].contains(&it.rule.as_str()))
         .collect();
     unseen.iter().take(MOST_SUMMARISED).for_each(|refusal| _ = writeln!(stderr, "{refusal}"));
     if let more @ 1.. = unseen.len().saturating_sub(MOST_SUMMARISED) {
         _ = writeln!(stderr, "hardrail: and {more} more, which `hardrail log` lists.");
+    }
+    if !ended.wanted.is_empty() {
+        let advice = "these hosts were refused. To grant them, add them to hardrail.toml and run `hardrail trust`:";
+        let hosts: Vec<_> = ended.wanted.iter().map(|host| json!(host).to_string()).collect();
+        _ = writeln!(stderr, "hardrail: {advice}\n[sandbox]\nconnect = [{}]", hosts.join(", "));
     }
     match ended.status.signal() {
         Some(signal) => hardrail_sandbox::die_by(signal),
@@ -91,16 +103,15 @@ fn start(arguments: Arguments) -> Result<ExitCode> {
 
 /// It sets a real sandbox up, so it reports what works and not what should.
 fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
-    let guard = Guard::here()?;
+    let mut guard = Guard::here()?;
     let (project, policy) = (guard.places.project.clone(), guard.policy.clone());
+    let program = arguments.command.first().map(|it| it.to_string_lossy()).unwrap_or_default();
+    let (withheld, hosts, credentials) = foresee::outline(&guard, &program);
+    // A trial fetches no secret.
+    guard.policy.files.iter_mut().for_each(|it| it.grants.credentials.clear());
     let trial = prepare(guard, &arguments, ["/bin/sh", "-c", ":"].map(Into::into).into())?;
-    let withheld = match arguments.command.is_empty() {
-        true => trial.withheld.clone(),
-        false => prepare(Guard::here()?, &arguments, arguments.command.clone())?.withheld,
-    };
     let Some(means) = trial.run()?.means else {
-        let note =
-            "Seatbelt holds the rules on files and closes the network. It is experimental, and has no exec gate.";
+        let note = "Seatbelt holds the rules on files and leaves only the proxy open. It is experimental, and has no exec gate.";
         writeln!(
             out,
             "{}",
@@ -117,8 +128,8 @@ fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
     };
     let writes = granted(|it| it.also.iter().chain(it.sandbox.write.iter().map(|it| &it.text)).collect());
     let reads = granted(|it| it.sandbox.read.iter().map(|it| &it.text).collect());
-    let ports =
-        granted(|it| it.sandbox.connect.iter().filter(|it| it.parsed.0.is_loopback()).map(|it| &it.text).collect());
+    let model = if program.is_empty() { ", an agent's model" } else { "" };
+    let hosts: String = hosts.iter().map(|host| format!(", {host}")).collect();
     let isolated = |by: &str| if means.namespaces.is_ok() { format!("a namespace, {by}") } else { by.to_owned() };
     let files = "Landlock and the supervisor";
     let read_by =
@@ -135,7 +146,11 @@ fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
             files.into(),
         ),
         ("reads".into(), format!("all but credential files{}", reads.replacen(", ", "; granted: ", 1)), read_by.into()),
-        ("network".into(), format!("only the sandbox's own listeners{ports}"), isolated("seccomp and the supervisor")),
+        (
+            "network".into(),
+            format!("only the sandbox's own listeners{model}{hosts}"),
+            isolated("seccomp and the proxy"),
+        ),
         (
             "programs".into(),
             "the built-in rules on infrastructure, databases and remote git".into(),
@@ -152,13 +167,16 @@ fn explain(arguments: Arguments, out: &mut impl Write) -> Result<ExitCode> {
             "never passed in".into(),
         ),
     ];
+    rows.extend(
+        credentials.into_iter().map(|(name, extent)| (format!("credential {name}"), extent, "the supervisor".into())),
+    );
     for (id, rule) in policy.files.iter().flat_map(|it| &it.file.rules) {
         let has =
             |test: fn(&Subjects) -> bool| [&rule.deny, &rule.ask, &rule.only].into_iter().flatten().any(|it| test(it));
         let subjects = [
             ("write", has(|it| it.write.is_some()), files),
             ("read", has(|it| it.read.is_some()), read_by),
-            ("connect", has(|it| it.connect.is_some()), "the supervisor"),
+            ("connect", has(|it| it.connect.is_some()), "the proxy"),
             ("run", has(|it| it.run.is_some()), "the exec gate"),
             (
                 "tool, content or text",

@@ -128,9 +128,9 @@ pub fn notes(guard: &Guard) -> Vec<String> {
         if !file.ends_with(".toml") {
             continue;
         }
-        notes.extend(
-            scoped.file.unenforced().iter().map(|table| format!("{table} in {file} is not enforced by this version")),
-        );
+        if !wanted.credentials.is_empty() {
+            notes.push(format!("the [credentials] in {file} are narrowed only under `hardrail run`"));
+        }
         if wanted != Grants::default() && !guard.policy.granting().any(|it| it.path == *file) {
             notes.push(format!("the grants in {file} do not apply: the managed policy forbids them"));
         } else if wanted != scoped.grants {

@@ -81,6 +81,19 @@ pub fn remember(guard: &Guard) -> Result<()> {
     store(&guard.homes, &start, &reviews(&guard.homes, &start)?, |trust, text| Ok(trust.remember(text)?))
 }
 
+/// Writes `text` to the project's policy `file`, and trusts the grants in `accepted`, and no others of it.
+pub fn extend(guard: &Guard, file: &str, text: &str, accepted: &str) -> Result<()> {
+    hardrail_policy::PolicyFile::parse(text)?;
+    crate::files::write(file, text, 0o644)?;
+    let (start, mut shown) = (current_folder()?, Trust::default());
+    shown.accept(accepted)?;
+    let own: Vec<_> = reviews(&guard.homes, &start)?.into_iter().filter(|review| review.file == file).collect();
+    store(&guard.homes, &start, &own, |trust, text| {
+        trust.grants.extend(shown.grants.clone());
+        Ok(trust.remember(text)?)
+    })
+}
+
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     let (homes, start) = (Homes::find(&[])?, current_folder()?);
     let reviews = reviews(&homes, &start)?;

@@ -5,10 +5,11 @@ use std::ffi::OsString;
 use anyhow::{Context, Result};
 use hardrail_agents::claude;
 use hardrail_effects::{Endpoint, glob, path};
+use hardrail_policy::HostPattern;
 use hardrail_sandbox::Launch;
 use serde_json::{Value, json};
 
-use super::paths::Paths;
+use super::{hosts, paths::Paths};
 use crate::{files, guard, homes::Homes};
 
 pub struct Agent {
@@ -21,7 +22,12 @@ pub struct Agent {
     pub logins: &'static str,
     /// The variables that it signs in with.
     pub keys: &'static str,
+    /// Those of them that it only sends to its model, in a header.
+    pub brokered: &'static str,
     base_url: &'static str,
+    /// Where its model is, unless that variable says otherwise, and where it renews its login.
+    hosts: &'static str,
+    sign_in: &'static str,
     /// These switch off its own sandbox, which cannot start inside this one.
     arguments: &'static [&'static str],
     variables: &'static [(&'static str, &'static str)],
@@ -32,26 +38,36 @@ static AGENTS: &[Agent] = &[
     Agent {
         name: "claude", state: &[".claude", ".claude.json*", ".local/state/claude"], moved_by: "CLAUDE_CONFIG_DIR",
         logins: ".credentials.json*", keys: "ANTHROPIC_*|CLAUDE_CODE_OAUTH_TOKEN", base_url: "ANTHROPIC_BASE_URL",
+        brokered: "ANTHROPIC_API_KEY|ANTHROPIC_AUTH_TOKEN|CLAUDE_CODE_OAUTH_TOKEN",
+        hosts: "api.anthropic.com", sign_in: "platform.claude.com|claude.ai",
         arguments: &[], variables: &[("DISABLE_AUTOUPDATER", "1")],
     },
     Agent {
         name: "codex", state: &[".codex"], moved_by: "CODEX_HOME",
         logins: "auth.json", keys: "OPENAI_API_KEY|CODEX_API_KEY", base_url: "OPENAI_BASE_URL",
+        brokered: "OPENAI_API_KEY|CODEX_API_KEY",
+        hosts: "api.openai.com", sign_in: "chatgpt.com|auth.openai.com",
         arguments: &["-c", "sandbox_mode=danger-full-access"], variables: &[],
     },
     Agent {
         name: "gemini", state: &[".gemini"], moved_by: "",
         logins: "oauth_creds.json", keys: "GEMINI_API_KEY|GOOGLE_API_KEY", base_url: "GOOGLE_GEMINI_BASE_URL",
+        brokered: "GEMINI_API_KEY|GOOGLE_API_KEY",
+        hosts: "generativelanguage.googleapis.com|aiplatform.googleapis.com", sign_in: "cloudcode-pa.googleapis.com|oauth2.googleapis.com",
         arguments: &[], variables: &[("GEMINI_SANDBOX", "false"), ("GEMINI_CLI_NO_RELAUNCH", "true")],
     },
     Agent {
         name: "copilot", state: &[".copilot"], moved_by: "COPILOT_HOME",
         logins: "", keys: "COPILOT_*", base_url: "COPILOT_PROVIDER_BASE_URL",
+        brokered: "COPILOT_PROVIDER_API_KEY",
+        hosts: "*.githubcopilot.com", sign_in: "api.github.com",
         arguments: &[], variables: &[],
     },
     Agent {
         name: "opencode", state: &[".local/share/opencode", ".local/state/opencode"], moved_by: "",
         logins: "auth.json", keys: "OPENCODE_*", base_url: "",
+        brokered: "OPENCODE_API_KEY",
+        hosts: "opencode.ai", sign_in: "models.dev",
         arguments: &[], variables: &[],
     },
 ];
@@ -73,9 +89,14 @@ impl Agent {
         state
     }
 
-    /// Where it has been told to find its model.
-    pub fn model(&self) -> Option<Endpoint> {
-        Endpoint::parse(&std::env::var(self.base_url).ok()?)
+    pub fn model(&self) -> Vec<HostPattern> {
+        let told = std::env::var(self.base_url).ok().and_then(|url| Endpoint::parse(&url));
+        let spelled = |it: Endpoint| format!("{}:{}", hosts::host_for(&it), it.port.unwrap_or(443));
+        told.map_or_else(|| on_https(self.hosts), |it| spelled(it).parse().into_iter().collect())
+    }
+
+    pub fn sign_in(&self) -> Vec<HostPattern> {
+        on_https(self.sign_in)
     }
 
     /// Is this the agent itself, or a wrapper of it, and not something that it started?
@@ -110,6 +131,10 @@ impl Agent {
         argv.splice(1..1, ["--settings".into(), file.into()]);
         Ok(hook)
     }
+}
+
+fn on_https(hosts: &str) -> Vec<HostPattern> {
+    hosts.split('|').filter_map(|host| format!("{host}:443").parse().ok()).collect()
 }
 
 /// Claude Code reads only one `--settings`, so the person's is taken out, to be merged into ours.

@@ -1,11 +1,13 @@
 //! The kernel cannot prompt. An ask passes if the hook has put it to the person for the call that is now running, or if
 //! they have approved its code.
 
-use hardrail_policy::{Decision, Finding, Verdict};
+use std::collections::HashSet;
+
+use hardrail_policy::{Finding, Verdict};
 use hardrail_sandbox::Launch;
 
 use super::supervisor::Supervisor;
-use crate::approvals::{Approvals, Held, Question};
+use crate::approvals::{Approvals, Held};
 
 /// A program that is refused all day must not bury the person's list.
 const MOST_HELD: usize = 200;
@@ -14,7 +16,7 @@ pub struct Asks {
     approvals: Approvals,
     /// A launch and a rule. The approval reaches what that program starts, which may be its real self.
     approved: Vec<(u64, String)>,
-    held: usize,
+    held: HashSet<String>,
 }
 
 /// What is asked about, and for whom.
@@ -28,7 +30,24 @@ pub struct Attempt<'a> {
 
 impl Asks {
     pub fn new(state: &str) -> Self {
-        Asks { approvals: Approvals::under(state), approved: Vec::new(), held: 0 }
+        Asks { approvals: Approvals::under(state), approved: Vec::new(), held: HashSet::new() }
+    }
+
+    /// Uses up a person's approval.
+    pub fn take(&self, held: &Held) -> bool {
+        self.approvals.take(held, "")
+    }
+
+    /// Makes it wait for a person, and returns how they can approve it.
+    pub fn hold(&mut self, held: &Held) -> String {
+        if self.held.len() >= MOST_HELD && !self.held.contains(&held.code) {
+            return " This run has asked too often to be given more approval codes.".into();
+        }
+        self.held.insert(held.code.clone());
+        match self.approvals.hold(held) {
+            Ok(()) => format!(" To allow it, the user can run `hardrail approve {}` in another terminal.", held.code),
+            Err(error) => format!(" It cannot be approved by a code: {error:#}"),
+        }
     }
 }
 
@@ -46,24 +65,14 @@ impl Supervisor {
 
     /// Uses up an approval of these findings. Else returns how to get one, which is nothing for a denial.
     pub(super) fn seek_approval(&mut self, attempt: &Attempt, findings: &[Finding]) -> Result<(), String> {
-        let decision = Decision { findings: findings.to_vec() };
-        if decision.verdict() == Verdict::Deny {
+        if findings.iter().any(|it| it.verdict == Verdict::Deny) {
             return Err(String::new());
         }
-        let Attempt { tool, call, cwd, serial } = *attempt;
-        let (agent, project) = (self.agent.map_or("run", |agent| agent.name), &self.paths.places.project);
-        let held = Held::new(&Question { agent, project, cwd, tool, call, decision: &decision });
-        if self.asks.approvals.take(&held, "") {
-            self.asks.approved.extend(decision.findings.into_iter().map(|finding| (serial, finding.rule)));
-            return Ok(());
+        let held = self.minutes.question(attempt, findings);
+        if !self.asks.take(&held) {
+            return Err(self.asks.hold(&held));
         }
-        self.asks.held += 1;
-        Err(match (self.asks.held <= MOST_HELD).then(|| self.asks.approvals.hold(&held)) {
-            Some(Ok(())) => {
-                format!(" To allow it, the user can run `hardrail approve {}` in another terminal.", held.code)
-            }
-            Some(Err(error)) => format!(" It cannot be approved by a code: {error:#}"),
-            None => " This run has asked too often to be given more approval codes.".into(),
-        })
+        self.asks.approved.extend(findings.iter().map(|finding| (attempt.serial, finding.rule.clone())));
+        Ok(())
     }
 }

@@ -23,6 +23,11 @@ pub fn split(policy: &Policy, agent: Option<&Agent>) -> (Vec<(OsString, OsString
     (kept, withheld.into_iter().map(|(name, _)| name.to_string_lossy().into()).collect())
 }
 
+pub fn set(variables: &mut Vec<(OsString, OsString)>, name: &str, value: &str) {
+    variables.retain(|(own, _)| own != name);
+    variables.push((name.into(), value.into()));
+}
+
 fn looks_secret(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
     let is_count = name.contains("TOKENS") && value.parse::<u32>().is_ok();

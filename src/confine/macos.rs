@@ -12,10 +12,10 @@ use hardrail_sandbox::{
 use super::{agent::Agent, paths::Paths};
 use crate::machine::Machine;
 
-pub fn run(plan: Plan, paths: &Paths, agent: Option<&Agent>) -> Result<ExitStatus, Error> {
-    let file = paths
-        .keep("sb", &profile(paths, agent).to_string())
-        .map_err(|error| Error::Unenforceable(format!("{error:#}")))?;
+pub fn run(plan: Plan, paths: &Paths, agent: Option<&Agent>, proxy_port: u16) -> Result<ExitStatus, Error> {
+    let mut profile = profile(paths, agent);
+    profile.ports.push(proxy_port);
+    let file = paths.keep("sb", &profile.to_string()).map_err(|error| Error::Unenforceable(format!("{error:#}")))?;
     let (file, scratch) = (Path::new(&file), tempfile::tempdir()?);
     let forbidden = file.with_extension(std::process::id().to_string());
     seatbelt::canary(seatbelt::SANDBOX_EXEC.as_ref(), file, &scratch.path().join("canary"), &forbidden)?;
@@ -167,7 +167,7 @@ fn profile(paths: &Paths, agent: Option<&Agent>) -> Profile {
         .granting()
         .flat_map(|it| &it.grants.sandbox.connect)
         .map(|it| it.parsed.0.clone())
-        .chain(agent.and_then(Agent::model));
+        .chain(agent.into_iter().flat_map(Agent::model).map(|it| it.parsed.0));
     let is_open = |endpoint: &hardrail_effects::Endpoint| {
         endpoint.is_loopback()
             && paths.decide(&machine, &[hardrail_effects::Action::Connect(endpoint.clone()).into()]).findings.is_empty()

@@ -3,13 +3,18 @@
 mod access;
 mod agent;
 mod asks;
+mod border;
 mod checkout;
+mod credentials;
 mod environment;
 pub mod foresee;
 mod gate;
+mod hosts;
 pub mod line;
 mod macos;
+mod minutes;
 mod paths;
+pub mod proposal;
 mod reviews;
 mod sieve;
 mod supervisor;
@@ -17,7 +22,8 @@ mod supervisor;
 use std::{ffi::OsString, io, os::unix::fs::PermissionsExt, path::PathBuf, process::ExitStatus};
 
 use anyhow::{Context, Result};
-use hardrail_sandbox::{Error, Means, Plan, Refusal};
+use hardrail_proxy::Proxy;
+use hardrail_sandbox::{Error, Means, PROXY, Plan, Refusal};
 
 use self::{agent::Agent, paths::Paths, supervisor::Supervisor};
 use crate::guard::Guard;
@@ -29,7 +35,10 @@ pub struct Confined {
     pub withheld: Vec<String>,
     /// The agent that it was recognised as.
     pub agent: Option<&'static str>,
+    /// What the person should know before it starts.
+    pub notes: Vec<String>,
     supervisor: Supervisor,
+    _certificates: Option<tempfile::NamedTempFile>,
 }
 
 pub struct Ended {
@@ -38,36 +47,48 @@ pub struct Ended {
     pub means: Option<Means>,
     /// Each once, in order.
     pub refusals: Vec<Refusal>,
+    /// The `[sandbox] connect` patterns that would have opened what was refused.
+    pub wanted: Vec<String>,
 }
 
 impl Confined {
     /// If the command is an agent and `pin_hook` is set, its hook is on for the run whatever its settings say.
-    pub fn new(guard: Guard, mut argv: Vec<OsString>, pin_hook: bool) -> Result<Self> {
+    pub fn new(mut guard: Guard, mut argv: Vec<OsString>, pin_hook: bool) -> Result<Self> {
         let name = argv.first().context("there is no command to run")?.clone();
         let program = locate(&name)
             .ok_or(Error::Start { program: name.clone().into(), cause: io::ErrorKind::NotFound.into() })?;
         let agent = Agent::named(&name.to_string_lossy());
-        let (mut environment, withheld) = environment::split(&guard.policy, agent);
+        let (mut environment, mut withheld) = environment::split(&guard.policy, agent);
+        credentials::hide_files(&mut guard)?;
         let paths = Paths::new(&guard, agent);
         let hook = agent
             .map(|agent| agent.prepare(&guard.homes, &paths, &mut argv, &mut environment, pin_hook))
             .transpose()?
             .flatten();
         let directory = std::env::current_dir().context("the current folder cannot be found")?;
+        let (brokered, notes) = credentials::broker(&paths, agent, &mut environment);
+        let proxy = Proxy::new(brokered);
+        let _certificates = credentials::publish_authority(&proxy, &paths, &mut environment)?;
+        border::direct(&mut environment, PROXY);
+        environment::set(&mut environment, "RES_OPTIONS", supervisor::RESOLVER_OPTIONS);
+        withheld.retain(|name| !environment.iter().any(|(given, _)| given == name.as_str()));
 
         let plan = Plan { program, arguments: argv, environment, directory, search: paths.search(), ..Plan::default() };
-        let supervisor = Supervisor::new(guard, paths, agent, hook, &plan);
-        Ok(Confined { plan, withheld, agent: agent.map(|agent| agent.name), supervisor })
+        let supervisor = Supervisor::new(guard, paths, agent, hook, &plan, proxy);
+        Ok(Confined { plan, withheld, agent: agent.map(|agent| agent.name), notes, supervisor, _certificates })
     }
 
     pub fn run(mut self) -> Result<Ended, Error> {
-        if cfg!(target_os = "macos") {
-            let status = macos::run(self.plan, &self.supervisor.paths, self.supervisor.agent)?;
-            return Ok(Ended { status, means: None, refusals: Vec::new() });
-        }
-        let ended = hardrail_sandbox::run(self.plan, &mut self.supervisor);
+        let border = self.supervisor.border.clone();
+        let ended = if cfg!(target_os = "macos") {
+            let door = border.listen()?;
+            border::direct(&mut self.plan.environment, door);
+            macos::run(self.plan, &self.supervisor.paths, self.supervisor.agent, door.port()).map(|it| (it, None))
+        } else {
+            hardrail_sandbox::run(self.plan, &mut self.supervisor).map(|(status, means)| (status, Some(means)))
+        };
         let refusals = self.supervisor.finish();
-        ended.map(|(status, means)| Ended { status, means: Some(means), refusals })
+        ended.map(|(status, means)| Ended { status, means, refusals, wanted: border.wanted() })
     }
 }
 

@@ -3,69 +3,86 @@
 use std::{
     cell::LazyCell,
     collections::HashSet,
-    net::{SocketAddr, TcpStream},
+    net::SocketAddr,
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use hardrail_effects::{Action, Endpoint, Match, World, path};
-use hardrail_journal::{Journal, Record};
+use hardrail_effects::{World, glob, path};
 use hardrail_policy::{Finding, Verdict};
+use hardrail_proxy::Proxy;
 use hardrail_sandbox::{Access, Anyone, Caller, FileRequest, Plan, Refusal, Ruling, Serve, Start, Warden};
 
 use super::{
     agent::Agent,
     asks::{Asks, Attempt},
+    border::Border,
     checkout::Checkouts,
     gate::Gate,
+    hosts::Hosts,
     line::Desk,
+    minutes::Minutes,
     paths::{Act, Paths, patterns},
     reviews,
 };
 use crate::{guard::Guard, machine::Machine, message};
 
-/// Past this, refusals are no longer kept for the summary.
-const MOST_KEPT: usize = 1000;
+/// Names are asked for over TCP, which is caught, and as they are written. An unlisted search domain would hide a grant.
+pub const RESOLVER_OPTIONS: &str = "use-vc ndots:0";
+
+pub const SSH_AGENT: &str = "SSH_AUTH_SOCK";
 
 pub struct Supervisor {
     pub paths: Paths,
     pub agent: Option<&'static Agent>,
     pub desk: Arc<Desk>,
     pub asks: Asks,
-    journal: Journal,
-    session: String,
+    pub minutes: Arc<Minutes>,
+    pub border: Arc<Border>,
     pub checkouts: Checkouts,
     pub has_masks: bool,
     gate: Gate,
     /// Files with a protected name that were made inside, where that name protects nothing of the person's.
     pub own_work: HashSet<String>,
-    refusals: Vec<Refusal>,
+    /// The socket of the person's SSH agent, if its variable is granted.
+    ssh_agent: Option<PathBuf>,
 }
 
 impl Supervisor {
-    pub fn new(guard: Guard, paths: Paths, agent: Option<&'static Agent>, hook: Option<String>, plan: &Plan) -> Self {
-        let (journal, session) = (Journal::under(Path::new(&guard.homes.state)), format!("run-{}", std::process::id()));
-        let (gate, asks) = (Gate::new(hook.is_none()), Asks::new(&guard.homes.state));
+    pub fn new(
+        guard: Guard,
+        paths: Paths,
+        agent: Option<&'static Agent>,
+        hook: Option<String>,
+        plan: &Plan,
+        proxy: Arc<Proxy>,
+    ) -> Self {
+        let (gate, state) = (Gate::new(hook.is_none()), guard.homes.state.clone());
         let desk = Arc::new(Desk::new(guard.homes, agent, hook, plan));
+        let minutes = Arc::new(Minutes::new(&state, &paths, agent, desk.clone()));
+        let border = Border::new(Hosts::new(&paths, agent), proxy, minutes.clone(), Asks::new(&state));
+        let is_granted = paths.policy.granting().flat_map(|it| &it.grants.sandbox.env).any(|it| it == SSH_AGENT);
+        let ssh_agent =
+            std::env::var_os(SSH_AGENT).filter(|_| is_granted).and_then(|it| std::fs::canonicalize(it).ok());
         Supervisor {
             paths,
             agent,
             desk,
-            asks,
-            journal,
-            session,
+            asks: Asks::new(&state),
+            minutes,
+            border,
             checkouts: Checkouts::default(),
             has_masks: false,
             gate,
             own_work: HashSet::new(),
-            refusals: Vec::new(),
+            ssh_agent,
         }
     }
 
     pub fn finish(mut self) -> Vec<Refusal> {
         self.settle().inspect(|refusal| self.refused(refusal, &Anyone));
-        self.refusals
+        self.minutes.refusals()
     }
 
     fn settle(&mut self) -> Option<Refusal> {
@@ -122,7 +139,23 @@ impl Warden for Supervisor {
             }
             self.refused(&refusal, caller);
         }
-        self.rule_on(&act, caller)
+        let is_named = |name| aliases.iter().map(String::as_str).chain([act.path]).any(|it| glob::matches(name, it));
+        let is = |program| caller.executable().is_some_and(|it| it.ends_with(program));
+        let has_token =
+            || caller.environment().iter().any(|it| glob::any("GH_TOKEN=*|GITHUB_TOKEN=*", &it.to_string_lossy()));
+        match (self.rule_on(&act, caller), act.access) {
+            (Ruling::Allow, Access::Read) if is_named("/etc/resolv.conf") => {
+                Ruling::Extend(format!("\noptions {RESOLVER_OPTIONS}\n").into())
+            }
+            // In a user namespace root's files are nobody's, and ssh reads no included file of a stranger's.
+            (Ruling::Allow, Access::Read) if is_named("/etc/ssh/ssh_config.d/*") => Ruling::Extend(Vec::new()),
+            // Both have been given another way to sign in.
+            (Ruling::Refuse(_), Access::Read) if is_named("*/.ssh/*") && self.ssh_agent.is_some() && is("ssh") => {
+                Ruling::Decline
+            }
+            (Ruling::Refuse(_), Access::Read) if is_named("*/gh/hosts.yml") && is("gh") && has_token() => Ruling::Blank,
+            (ruling, _) => ruling,
+        }
     }
 
     fn review(&mut self, file: &Path, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
@@ -183,46 +216,21 @@ impl Warden for Supervisor {
         })
     }
 
-    /// The one way out. Only granted ports of this machine are open.
-    fn connect(&mut self, to: SocketAddr, _: &dyn Caller) -> Result<Serve, Refusal> {
-        let (endpoint, attempt) = (Endpoint::new(&to.ip().to_string(), Some(to.port())), format!("connect to {to}"));
-        if !to.ip().is_loopback() {
-            return Err(Refusal::new("sandbox/network", attempt, "The sandbox's network is closed.", ""));
-        }
-        let named = Endpoint::new("localhost", endpoint.port);
-        if let Some(it) = self
-            .paths
-            .decide(&Machine::default(), &[Action::Connect(endpoint.clone()).into()])
-            .findings
-            .into_iter()
-            .next()
-        {
-            return Err(refusal(&it, attempt));
-        }
-        let is_model = self.agent.and_then(Agent::model).is_some_and(|model| model == endpoint || model == named);
-        let mut grants = self.paths.policy.granting().flat_map(|it| &it.grants.sandbox.connect);
-        if !is_model && !grants.any(|grant| grant.text != "*" && grant.parsed.matches(&endpoint) == Match::Yes) {
-            return Err(Refusal::new(
-                "sandbox/network",
-                attempt,
-                "That port is served outside the sandbox.",
-                grant("connect", &named.to_string()),
-            ));
-        }
-        Ok(Box::new(move |inside| _ = TcpStream::connect(to).map(|outside| hardrail_sandbox::relay(&inside, &outside))))
+    fn connect(&mut self, to: SocketAddr, caller: &dyn Caller) -> Result<Serve, Refusal> {
+        self.border.connect(to, caller)
     }
 
     fn socket(&mut self, socket: &Path) -> Result<(), Refusal> {
-        let socket = socket.to_string_lossy();
-        let refusal = || {
-            Refusal::new(
-                "sandbox/socket",
-                format!("connect to {socket}"),
-                "What listens there is outside the sandbox.",
-                grant("write", &self.pattern_for(&socket)),
-            )
+        let name = socket.to_string_lossy();
+        if self.ssh_agent.as_deref() == Some(socket) || self.paths.is_granted_by_name(&name) {
+            return Ok(());
+        }
+        let remedy = match std::env::var_os(SSH_AGENT).is_some_and(|it| it == socket) {
+            true => grant("env", SSH_AGENT),
+            false => grant("write", &self.pattern_for(&name)),
         };
-        if self.paths.is_granted_by_name(&socket) { Ok(()) } else { Err(refusal()) }
+        let reason = "What listens there is outside the sandbox.";
+        Err(Refusal::new("sandbox/socket", format!("connect to {name}"), reason, remedy))
     }
 
     fn converse(&mut self, line: UnixStream, caller: &dyn Caller) {
@@ -230,42 +238,6 @@ impl Warden for Supervisor {
     }
 
     fn refused(&mut self, refusal: &Refusal, caller: &dyn Caller) {
-        let (action, call) = refusal.attempt.split_once(' ').unwrap_or_default();
-        let (layer, action) = match action {
-            "read" => ("file", "read"),
-            "write" | "remove" => ("file", "write"),
-            "connect" => ("network", ""),
-            "run" => ("exec", "run"),
-            _ => ("sandbox", ""),
-        };
-        let launch = caller.launch();
-        let lineage = launch
-            .iter()
-            .flat_map(|it| it.lineage())
-            .map(|it| message::line(&it.argv.join(" ".as_ref()).to_string_lossy()));
-        let record = Record {
-            verdict: Some(hardrail_journal::Verdict::Deny),
-            rule: refusal.rule.as_str().into(),
-            layer: layer.into(),
-            agent: self.agent.map_or("", |agent| agent.name).into(),
-            session: self.session.as_str().into(),
-            cwd: self.paths.places.project.as_str().into(),
-            action: action.into(),
-            call: if action.is_empty() { &refusal.attempt } else { call }.into(),
-            effects: vec![refusal.attempt.as_str().into()],
-            detail: lineage.map(|it| it.chars().take(120).collect()).collect::<Vec<String>>().join(" < ").into(),
-            ..Record::default()
-        };
-        let unrecorded = self
-            .journal
-            .append(record)
-            .err()
-            .map(|error| Refusal::new("journal", "keep the record", &error.to_string(), ""));
-        for refusal in unrecorded.iter().chain([refusal]) {
-            self.desk.note(refusal);
-            if self.refusals.len() < MOST_KEPT && !self.refusals.contains(refusal) {
-                self.refusals.push(refusal.clone());
-            }
-        }
+        self.minutes.refused(refusal, caller.launch().as_deref());
     }
 }

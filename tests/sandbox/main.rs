@@ -6,6 +6,7 @@ mod claude;
 mod gate;
 mod git;
 mod machine;
+mod network;
 mod processes;
 mod refusals;
 mod work;

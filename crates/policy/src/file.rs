@@ -7,7 +7,7 @@ use serde_spanned::Spanned;
 
 use crate::builtin::RULES;
 use crate::document::{self, nearest};
-use crate::{HostPattern, PathPattern, Pattern, Rule, RunPattern, ToolPattern};
+use crate::{HostPattern, PathPattern, Pattern, RequestPattern, Rule, RunPattern, ToolPattern};
 
 /// Far beyond any policy that a person writes.
 const MAX_BYTES: usize = 4 << 20;
@@ -57,7 +57,7 @@ tables! {
     Project { also: Vec<String> }
     Sandbox { write: Vec<PathPattern>, read: Vec<PathPattern>, connect: Vec<HostPattern>, env: Vec<String> }
     Allow { run: Vec<RunPattern> }
-    Credential { env: Option<String>, file: Option<String>, command: Option<String>, hosts: Vec<HostPattern>, requests: Vec<String> }
+    Credential { env: Option<String>, file: Option<String>, command: Option<String>, hosts: Vec<HostPattern>, requests: Vec<RequestPattern> }
     Check { run: String, #[serde(rename = "in")] paths: Vec<PathPattern>, at: Vec<Stage>, seconds: Option<u64> }
     Transform { tool: Vec<ToolPattern>, input: Option<String>, result: Option<String> }
     Workflow { plan: Option<String>, tests: Vec<PathPattern>, read_only: Vec<String> }
@@ -71,6 +71,25 @@ pub enum Stage {
     Write,
     Stop,
     Ci,
+}
+
+impl Credential {
+    fn mistake(&self) -> Option<&'static str> {
+        let is_variable =
+            |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_anywhere = |host: &HostPattern| !host.parsed.0.host.contains(|c: char| c.is_ascii_alphanumeric());
+        let mistakes = [
+            (self.env.is_none() && self.file.is_none() && self.command.is_none(), "needs `env`, `file` or `command`"),
+            (self.file.is_some() && self.command.is_some(), "has two sources; keep `file` or `command`"),
+            (!self.env.iter().all(is_variable), "needs a variable's name in `env`, without `$`"),
+            (
+                self.hosts.is_empty() && (self.command.is_none() || !self.requests.is_empty()),
+                "needs `hosts`; only a `command`'s scoped credential is handed in as it is",
+            ),
+            (self.hosts.iter().any(is_anywhere), "would go to any host; name its `hosts`"),
+        ];
+        mistakes.into_iter().find_map(|(is_made, mistake)| is_made.then_some(mistake))
+    }
 }
 
 /// A glob that names at least one built-in rule.
@@ -130,6 +149,11 @@ impl PolicyFile {
             let at = text.find(&table).unwrap_or(0);
             return Err(error(format!("[{table}] would never run; it needs {keys}"), at..at));
         }
+        if let Some((name, mistake)) = file.credentials.iter().find_map(|(name, it)| Some((name, it.mistake()?))) {
+            let key = format!("credentials.{name}");
+            let span = text.find(&key).map_or(0..0, |at| at..at + key.len());
+            return Err(error(format!("the credential `{name}` {mistake}"), span));
+        }
         match file.rules.iter().find_map(|(id, rule)| Some((id, rule.mistake()?))) {
             Some((id, mistake)) => Err(error(format!("the rule `{}` {mistake}", id.get_ref()), id.span())),
             None => Ok(file),
@@ -159,12 +183,6 @@ impl PolicyFile {
     /// Even an empty `[sandbox]` table asks for the agent's own sandbox.
     pub fn has_sandbox(&self) -> bool {
         self.sandbox.is_some()
-    }
-
-    /// The tables that it uses and that no layer of this version enforces.
-    pub fn unenforced(&self) -> Vec<&'static str> {
-        let used = [("[credentials]", !self.credentials.is_empty())];
-        used.into_iter().filter_map(|(name, used)| used.then_some(name)).collect()
     }
 }
 

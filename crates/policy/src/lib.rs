@@ -12,8 +12,8 @@ mod rule;
 mod trust;
 
 pub use decision::{Decision, Finding, Scene, Verdict, decide};
-pub use file::{Check, Grants, PolicyError, PolicyFile, Stage, Transform, Workflow};
-pub use patterns::{Anchor, HostPattern, PathPattern, Pattern, RunPattern, TextPattern, ToolPattern};
+pub use file::{Check, Credential, Grants, PolicyError, PolicyFile, Stage, Transform, Workflow};
+pub use patterns::{Anchor, HostPattern, PathPattern, Pattern, RequestPattern, RunPattern, TextPattern, ToolPattern};
 pub use places::{Place, Places};
 pub use policy::{Policy, Scope, Scoped};
 pub use rule::{Rule, Subjects};

@@ -15,12 +15,21 @@ pub struct Pattern<T> {
 pub type RunPattern = Pattern<CommandPattern>;
 pub type PathPattern = Pattern<Paths>;
 pub type HostPattern = Pattern<Hosts>;
+pub type RequestPattern = Pattern<Requests>;
 pub type ToolPattern = Pattern<Tools>;
 pub type TextPattern = Pattern<Text>;
 
 impl<T> PartialEq for Pattern<T> {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
+    }
+}
+
+impl<T: FromStr> FromStr for Pattern<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        Ok(Pattern { text: text.into(), parsed: text.parse()? })
     }
 }
 
@@ -40,9 +49,7 @@ impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Pattern<T> {
                 f.write_str("a pattern in quotes")
             }
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Pattern<T>, E> {
-                let parsed =
-                    text.parse().map_err(|why| E::custom(format!("the pattern {text:?} can never match: {why}")))?;
-                Ok(Pattern { text: text.into(), parsed })
+                text.parse().map_err(|why| E::custom(format!("the pattern {text:?} can never match: {why}")))
             }
         }
         deserializer.deserialize_str(Checked(std::marker::PhantomData))
@@ -167,6 +174,33 @@ impl Hosts {
             glob::matches(&self.0.host, &endpoint.host).into()
         };
         port.min(host.max(both_local.into()))
+    }
+}
+
+/// An HTTP method and a path, each a glob.
+#[derive(Clone, Debug)]
+pub struct Requests {
+    method: String,
+    path: String,
+}
+
+impl FromStr for Requests {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, path] if path.contains(['?', '#']) => Err("a query is not matched; write the path alone"),
+            [method, path] if path.starts_with(['/', '*']) && !method.contains([',', '|', '/']) => {
+                Ok(Requests { method: method.to_uppercase(), path: path.into() })
+            }
+            _ => Err("write one method and a path, as in \"GET /repos/*\""),
+        }
+    }
+}
+
+impl Requests {
+    pub fn matches(&self, method: &str, path: &str) -> bool {
+        glob::matches(&self.method, method) && glob::matches(&self.path, path)
     }
 }
 

@@ -36,8 +36,11 @@ pub trait Warden: Send {
     fn refused(&mut self, refusal: &Refusal, caller: &dyn Caller);
 }
 
-/// Takes the far end of a confined process's connection. It is run on a thread of its own.
+/// Takes the far end of a confined process's connection. It must not block.
 pub type Serve = Box<dyn FnOnce(TcpStream) + Send>;
+
+/// Puts a refusal on a process's standard error. It may block.
+pub type Tell = Box<dyn Fn(&Refusal) + Send + Sync>;
 
 /// The process on whose behalf the warden is asked. Each answer costs a look at `/proc`.
 pub trait Caller {
@@ -47,6 +50,10 @@ pub trait Caller {
     fn executable(&self) -> Option<PathBuf>;
     /// Its environment as it was at its start, as `NAME=value`.
     fn environment(&self) -> Vec<OsString>;
+    /// For what is refused after its call has been answered.
+    fn teller(&self) -> Tell {
+        Box::new(|_| {})
+    }
 }
 
 /// Stands for any process: what is refused to it is hidden from all.
@@ -140,6 +147,8 @@ pub enum Ruling {
     Decline,
     /// The file may be read, and appears to have this at its end.
     Extend(Vec<u8>),
+    /// The file appears empty, to a program that needs nothing in it and would fail at a refusal.
+    Blank,
 }
 
 impl Ruling {

@@ -16,7 +16,6 @@ use rustix::{
     event::{PollFd, PollFlags, poll},
     fs::{Mode, Stat},
     io::Errno,
-    termios::{LocalModes, tcgetattr},
     thread::UnshareFlags,
 };
 
@@ -115,12 +114,7 @@ impl Broker<'_> {
             return Err(errno);
         }
         self.warden.refused(refusal, &caller);
-        let stderr = task.borrow(libc::STDERR_FILENO).map_err(|_| errno)?;
-        // A line would tear a full-screen program's picture.
-        let full_screen = tcgetattr(&stderr).is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON));
-        if full_screen || told.len() > MOST_TOLD {
-            return Err(errno);
-        }
+        let stderr = task.stderr().filter(|_| told.len() <= MOST_TOLD).ok_or(errno)?;
         let line = format!("{refusal}\n");
         Ok(Reply::Later(Box::new(move |_| {
             _ = rustix::io::write(stderr, line.as_bytes());

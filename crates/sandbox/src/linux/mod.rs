@@ -94,6 +94,7 @@ pub fn run(mut plan: Plan, warden: &mut dyn Warden) -> Result<(ExitStatus, Means
     let (tree, network, terminals) = broker().map_err(io::Error::from)?;
     let was_in_front = plan.foreground && terminal::is_in_front();
     let listener = Arc::new(start_command(&keeper, covered)?);
+    network::prepare_supervisor();
     let (family, umasks, told) = (Family::new(keeper.task), HashMap::new(), HashMap::new());
     let keeper = &keeper;
     let broker =

@@ -7,7 +7,6 @@ use std::{
         fd::{AsRawFd, OwnedFd},
         unix::ffi::OsStrExt,
     },
-    thread,
     time::Duration,
 };
 
@@ -28,7 +27,11 @@ use super::{
     resolve::{Named, Place, own_path},
     task::Task,
 };
-use crate::{Access, Refusal};
+use crate::{Access, NAME_PORT, PROXY, Refusal};
+
+/// The C library tries these before the DNS, and does as well without. A name sent there would leave the machine.
+const RESOLVERS: &[&str] =
+    &["nscd/socket", "resolve/io.systemd.Resolve", "avahi-daemon/socket", "machine/io.systemd.Machine"];
 
 /// Where something inside listens.
 #[derive(PartialEq)]
@@ -83,6 +86,9 @@ impl Broker<'_> {
                 if place.kind() != Some(FileType::Socket) {
                     return Err(Errno::CONNREFUSED.into());
                 }
+                if place.path.starts_with("/run") && RESOLVERS.iter().any(|it| place.path.ends_with(it)) {
+                    return Err(Errno::CONNREFUSED.into());
+                }
                 let endpoint = file_endpoint(&place);
                 let is_own = self.network.own.any(|own| Some(own) == endpoint.as_ref());
                 let refusal = if is_own { None } else { self.warden.socket(&place.path).err() };
@@ -113,12 +119,13 @@ impl Broker<'_> {
             return dial(socket, to.into(), None);
         }
         self.network.withdraw();
-        let serve = match self.warden.connect(to, &self.family.member(task)) {
-            Ok(serve) => serve,
-            // A client that waits for its server to come up must see what it would see outside.
-            Err(_) if to.ip().is_loopback() && !is_taken(to) => return Err(Errno::CONNREFUSED.into()),
-            Err(refusal) => return Err(Stop::Refused(Errno::CONNREFUSED, refusal.into())),
-        };
+        let to = SocketAddr::new(meant(to.ip()), to.port());
+        // A client that waits for its server to come up must see what it would see outside.
+        if to.ip().is_loopback() && to != PROXY && to.port() != NAME_PORT && !is_taken(to) {
+            return Err(Errno::CONNREFUSED.into());
+        }
+        let serve = self.warden.connect(to, &self.family.member(task));
+        let serve = serve.map_err(|refusal| Stop::Refused(Errno::CONNREFUSED, refusal.into()))?;
         let door = match self.network.door.take() {
             Some(door) => door,
             None => self.open_door()?,
@@ -135,7 +142,7 @@ impl Broker<'_> {
         rustix::fs::fcntl_setfl(&socket, flags)?;
         started.or_else(|errno| if errno == Errno::INPROGRESS { Ok(()) } else { Err(errno) })?;
         let stream = admit(door, SocketAddr::try_from(net::getsockname(&socket)?)?)?;
-        thread::Builder::new().spawn(move || serve(stream)).map_err(failed)?;
+        serve(stream);
         // The second call marks the socket as connected.
         _ = net::connect(&socket, &entrance);
         Ok(Reply::Done)
@@ -230,13 +237,17 @@ fn dial(socket: OwnedFd, to: SocketAddrAny, pinned: Option<OwnedFd>) -> Outcome 
     })))
 }
 
-fn serves(own: &Endpoint, to: SocketAddr) -> bool {
-    let Endpoint::Tcp(own) = own else { return false };
-    let meant: IpAddr = match to.ip() {
+/// A connection to no address in particular goes to loopback.
+fn meant(address: IpAddr) -> IpAddr {
+    match address {
         IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(ip) if ip.is_unspecified() => std::net::Ipv6Addr::LOCALHOST.into(),
         ip => ip,
-    };
+    }
+}
+
+fn serves(own: &Endpoint, to: SocketAddr) -> bool {
+    let (Endpoint::Tcp(own), meant) = (own, meant(to.ip())) else { return false };
     own.port() == to.port() && (own.ip() == meant || own.ip().is_unspecified() && own.is_ipv4() == to.is_ipv4())
 }
 
@@ -291,4 +302,21 @@ fn keep_on_loopback(socket: &OwnedFd) -> Outcome<()> {
         }
     }
     Ok(())
+}
+
+/// Readies this process to carry the sandbox's connections. What was forked before is not affected.
+pub fn prepare_supervisor() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    // A static program that loads the system's name service modules can crash, and these two are built in.
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        // SAFETY: both are constant strings, and no name has been looked up yet.
+        ONCE.call_once(|| _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) });
+    }
 }

@@ -80,6 +80,10 @@ impl Broker<'_> {
             Some(FileType::CharacterDevice) => self.open_device(task, &place, flags, writes)?,
             Some(kind) => {
                 let ruling = self.judge_open(task, &place, flags, writes)?;
+                if matches!(ruling, Ruling::Blank) {
+                    let file = rustix::fs::open(c"/dev/null", OFlags::CLOEXEC, Mode::empty())?;
+                    return Ok(Reply::Descriptor { file, close_on_exec });
+                }
                 if !writes && self.masks.is_some() && kind != FileType::BlockDevice && matches!(ruling, Ruling::Allow) {
                     // Should the caller swap the path now, it meets a mask.
                     self.unmask(&place.path)?;
@@ -203,6 +207,7 @@ fn check_source(place: &Place, file: &OwnedFd) -> Outcome<()> {
 fn extended(file: OwnedFd, more: &[u8]) -> io::Result<OwnedFd> {
     let mut copy = File::from(rustix::fs::memfd_create(c"hardrail", rustix::fs::MemfdFlags::CLOEXEC)?);
     io::copy(&mut File::from(file).chain(more), &mut copy)?;
+    rustix::fs::fchmod(&copy, Mode::from_raw_mode(0o444))?;
     copy.rewind().map(|()| copy.into())
 }
 

@@ -13,7 +13,7 @@ use rustix::{
 };
 
 use super::keeper::Keeper;
-use crate::relay;
+use crate::relay::relay;
 
 pub struct Published {
     knocks: OwnedFd,

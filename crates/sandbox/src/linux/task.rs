@@ -130,6 +130,13 @@ impl Task {
         pidfd_getfd(open(self).or_else(|_| open(self.process()?))?, descriptor, PidfdGetfdFlags::empty())
     }
 
+    /// None for a full-screen program, whose picture a line would tear.
+    pub fn stderr(self) -> Option<OwnedFd> {
+        use rustix::termios::{LocalModes, tcgetattr};
+        let is_full_screen = |it: &OwnedFd| tcgetattr(it).is_ok_and(|it| !it.local_modes.contains(LocalModes::ICANON));
+        self.borrow(libc::STDERR_FILENO).ok().filter(|it| !is_full_screen(it))
+    }
+
     fn ancestry(self) -> impl Iterator<Item = (Task, Standing)> {
         let with_standing = |task: Task| Some((task, task.standing().ok()?));
         // Each is read only when it is asked for.
@@ -207,6 +214,11 @@ pub struct Member<'a> {
 impl Caller for Member<'_> {
     fn launch(&self) -> Option<Arc<Launch>> {
         self.family.origin(self.task).ok()?.1
+    }
+
+    fn teller(&self) -> crate::Tell {
+        let task = self.task;
+        Box::new(move |refusal| _ = task.stderr().map(|it| rustix::io::write(it, format!("{refusal}\n").as_bytes())))
     }
 
     fn executable(&self) -> Option<PathBuf> {
