@@ -232,7 +232,7 @@ fn an_ordinary_day_works_with_the_grants_that_init_proposes() {
             run bash -ec 'for remote in origin mirror; do git commit -qm $remote --allow-empty; git push -q $remote main; git pull -q $remote main; done
                 gh api user; gh api -X POST repos/acme/private/pulls; npm install --no-audit
                 npm install --no-audit tiny; python3 -m pip install -q --target lib -r requirements.txt; ls lib node_modules'
-            echo END; git -C $DATA/acme/private.git log --format=%s; run gh api -X DELETE repos/acme/private || true"#,
+            echo END; git -C $DATA/acme/private.git log --format=%s; run gh api -X PUT repos/acme/private/collaborators/x || true"#,
         );
         assert_has(
             &said,
@@ -241,7 +241,7 @@ fn an_ordinary_day_works_with_the_grants_that_init_proposes() {
         let day = said.split("START").nth(1).unwrap().split("END").next().unwrap();
         assert!(!day.contains("hardrail:"), "{day}");
         assert_has(&seen, &[&format!("GET api.github.com /user token gho_{REAL}")]);
-        assert!(!seen.contains("DELETE") && !said.contains(REAL), "{seen}");
+        assert!(!seen.contains("collaborators") && !said.contains(REAL), "{seen}");
     }
 }
 

@@ -97,7 +97,12 @@ pub fn broker<'c>(
             return Err(credential.outside_limits(request, to));
         } else if is_carried && !is_secure && !to.is_loopback() {
             let reason = "The credential goes only over TLS, or to a port of this machine.";
-            return Err(credential.refusal(request, to, reason, "Use https."));
+            return Err(credential.refusal(
+                request,
+                to,
+                reason,
+                "Use https, or the user can hand the value in with `[sandbox] env`.",
+            ));
         }
         used.extend(is_carried.then_some(credential.rule.as_str()));
         for real in credential.real.iter().filter(|real| real.len() >= crate::mask::SHORTEST_SECRET) {

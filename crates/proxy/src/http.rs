@@ -152,7 +152,7 @@ impl Conversation {
             return Ok(link);
         }
         let Outside { stream, relay } = match self.spare.take() {
-            Some((spare, outside)) if spare == *to => outside,
+            Some((spare, outside)) if spare == *to && is_waiting(&outside) => outside,
             _ => self.visit.dial(to, !is_secure).await?,
         };
         let sender = async {
@@ -165,6 +165,11 @@ impl Conversation {
         };
         Ok(Link { to: key, sender: sender.await.map_err(|error| Failure::unreachable(to, &error))?, relay })
     }
+}
+
+/// A server hangs up on a connection that stays unused.
+fn is_waiting(outside: &Outside) -> bool {
+    outside.stream.try_read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
 }
 
 async fn greet(server: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> std::io::Result<SendRequest<Incoming>> {

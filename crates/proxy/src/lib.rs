@@ -111,12 +111,12 @@ impl Proxy {
         let visit = Visit { proxy: self.clone(), judge };
         runtime.spawn(async move {
             let client = TcpStream::from_std(client)?;
-            let served = match entry {
-                Entry::Names => return visit.proxy.names.serve(client).await,
+            // A failure has been answered where it could be, and ends only this connection.
+            match entry {
+                Entry::Names => Ok(visit.proxy.names.serve(client).await?),
                 Entry::Door => visit.door(client).await,
                 Entry::Caught(target) => visit.caught(client, target).await,
-            };
-            io::Result::Ok(drop(served))
+            }
         });
         Ok(())
     }
