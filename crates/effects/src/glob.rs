@@ -128,10 +128,13 @@ pub fn could_match(pattern: &str, text: &str) -> bool {
 /// Matches a relative path name by name, where `**` stands for any number of names. A pattern that matches a folder
 /// matches all in it; the answer is what is left of `path`.
 pub fn leading<'p>(pattern: &str, path: &'p str) -> Option<&'p str> {
-    let split = |text: &'p str| text.split_once('/').unwrap_or((text, ""));
+    // On names this short, a plain search is faster than `split_once`.
+    fn split(text: &str) -> (&str, &str) {
+        text.bytes().position(|byte| byte == b'/').map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
+    }
     let (mut pattern, mut path, mut retry) = (pattern, path, None);
     while !pattern.is_empty() {
-        let (wanted, wanted_next) = pattern.split_once('/').unwrap_or((pattern, ""));
+        let (wanted, wanted_next) = split(pattern);
         let (name, next) = split(path);
         if wanted == "**" && !wanted_next.is_empty() {
             (pattern, retry) = (wanted_next, Some((wanted_next, path)));

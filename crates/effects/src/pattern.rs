@@ -96,6 +96,14 @@ impl CommandPattern {
     }
 
     pub fn matches(&self, command: &Invocation) -> Match {
+        // Most patterns are about another program, which shows in the first letter.
+        let could_be = |word: &String| {
+            word.as_bytes().first() == command.program.as_bytes().first()
+                || word.bytes().any(|byte| matches!(byte, b'/' | b'*' | b'?' | b'[' | b'\\'))
+        };
+        if !self.argv.iter().take(2).any(could_be) {
+            return Match::No;
+        }
         // A script is the same program with its interpreter or without.
         if let [interpreter, script, ..] = &self.argv[..]
             && script.contains('.')
