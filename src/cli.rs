@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{approve, check, doctor, explain, hook, init, log, rules, run, stage, sync, trust, uninstall};
+use crate::commands::{
+    approve, audit, check, doctor, explain, hook, init, log, rules, run, stage, sync, trust, uninstall,
+};
 
 #[derive(Parser)]
 #[command(version, about, after_help = "Example:\n  hardrail init\n  hardrail explain 'rm -rf ~'")]
@@ -17,6 +19,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Audit(audit::Arguments),
     Init(init::Arguments),
     Sync(sync::Arguments),
     Doctor(doctor::Arguments),
@@ -57,6 +60,7 @@ pub enum Outcome {
 pub fn run() -> ExitCode {
     let out = &mut anstream::stdout();
     let outcome = match Cli::parse().command {
+        Command::Audit(arguments) => audit::run(&arguments, out),
         Command::Init(arguments) => init::run(&arguments, out),
         Command::Explain(arguments) => explain::run(&arguments, out),
         Command::Run(arguments) => match run::run(arguments, out) {

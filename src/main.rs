@@ -11,6 +11,7 @@ mod homes;
 mod machine;
 mod message;
 mod record;
+mod sarif;
 mod scopes;
 mod setup;
 mod state;

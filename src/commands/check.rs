@@ -192,7 +192,7 @@ fn upkeep(repository: &Repository) -> Result<Vec<Breach>> {
 fn report(format: Format, breaches: &[Breach], waived: &[Breach], files: usize, out: &mut impl Write) -> Result<()> {
     match format {
         Format::Json => writeln!(out, "{:#}", json!({ "files": files, "findings": breaches, "waived": waived }))?,
-        Format::Sarif => writeln!(out, "{:#}", sarif(breaches, waived))?,
+        Format::Sarif => writeln!(out, "{:#}", as_sarif(breaches, waived))?,
         Format::Github => {
             let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
             let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
@@ -223,24 +223,12 @@ fn report(format: Format, breaches: &[Breach], waived: &[Breach], files: usize, 
     Ok(())
 }
 
-fn sarif(breaches: &[Breach], waived: &[Breach]) -> Value {
+fn as_sarif(breaches: &[Breach], waived: &[Breach]) -> Value {
     let result = |breach: &Breach, is_waived: bool| {
         let name = if breach.path.is_empty() { PROJECT_FILE } else { &breach.path };
-        let uri: String = name
-            .bytes()
-            .map(|byte| {
-                if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
-                    char::from(byte).into()
-                } else {
-                    format!("%{byte:02X}")
-                }
-            })
-            .collect();
-        let location = json!({ "physicalLocation": { "artifactLocation": { "uri": uri }, "region": { "startLine": breach.line.unwrap_or(1).max(1) } } });
-        let suppressions: Vec<_> = is_waived.then(|| json!({ "kind": "external" })).into_iter().collect();
-        json!({ "ruleId": breach.rule, "level": "error", "message": { "text": breach.message }, "locations": [location], "suppressions": suppressions })
+        let mut result = crate::sarif::result(&breach.rule, "error", &breach.message, name, breach.line.unwrap_or(1));
+        result["suppressions"] = is_waived.then(|| json!({ "kind": "external" })).into_iter().collect();
+        result
     };
-    let results: Vec<_> =
-        breaches.iter().map(|it| result(it, false)).chain(waived.iter().map(|it| result(it, true))).collect();
-    json!({ "version": "2.1.0", "runs": [{ "tool": { "driver": { "name": "Hardrail", "version": env!("CARGO_PKG_VERSION") } }, "results": results }] })
+    crate::sarif::log(breaches.iter().map(|it| result(it, false)).chain(waived.iter().map(|it| result(it, true))))
 }

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hardrail_agents::{AGENTS, Agent, claude};
 use hardrail_effects::path;
 
-use super::{doctor, explain, sync, trust};
+use super::{audit, doctor, explain, sync, trust};
 use crate::cli::{Outcome, confirm};
 use crate::setup::{self, Options};
 use crate::{confine::proposal::Proposal, files, guard::Guard, message, scopes::PROJECT_FILE};
@@ -54,6 +54,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     if !has_policy {
         files::write(&policy, STARTER, 0o644)?;
     }
+    audit::offer(guard.root(), &guard.homes, arguments.yes, out)?;
     // The starter has no grants, and what was remembered of a deleted file stays, so this trusts nothing else.
     trust::remember(&guard)?;
     let proposal = Proposal::new(&guard);

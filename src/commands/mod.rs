@@ -1,6 +1,7 @@
 //! One thin file for each command.
 
 pub mod approve;
+pub mod audit;
 pub mod check;
 pub mod doctor;
 pub mod explain;
