@@ -13,6 +13,7 @@ mod message;
 #[cfg(target_os = "linux")]
 mod prove;
 mod record;
+mod sarif;
 mod scopes;
 mod setup;
 mod state;
