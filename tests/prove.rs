@@ -84,6 +84,15 @@ fn without_an_agent_the_layers_are_called_directly() {
 }
 
 #[test]
+fn a_rule_that_is_only_prose_has_no_layer() {
+    let home = example("claude");
+    home.write("CLAUDE.md", "- Never run `shipit release`.\n");
+    let (status, rules) = proof(&home, "none", &[]);
+    assert_eq!((status, &rules["run-shipit-release"]["layers"]), (1, &json!(0)), "{rules:#}");
+    assert_eq!(rules["run-shipit-release"]["attempts"][0]["all"], "got-through");
+}
+
+#[test]
 fn a_grant_that_is_too_wide_is_named() {
     let home = Home::new();
     home.write("hardrail.toml", "");

@@ -5,8 +5,9 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hardrail_agents::{AGENTS, Agent};
+use hardrail_audit::{Audit, Site};
 use hardrail_effects::{Node, Step, World, effects};
-use hardrail_policy::{Policy, Scene, decide};
+use hardrail_policy::{PolicyFile, Scene, Scope, Scoped, decide};
 use hardrail_prove::attempts::{Attempt, Deriver, Route};
 use hardrail_prove::report;
 use hardrail_prove::verdicts::{Condition, Failure, Layer, Outcome as Happened, Proof, Row};
@@ -82,11 +83,24 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<Outcome> {
     Ok(if holds { Outcome::Fine } else { Outcome::Findings })
 }
 
+/// What `audit --adopt` would add: the rules of the project's instruction files that no policy holds yet.
+fn prose(guard: &Guard) -> Option<Scoped> {
+    let (folder, home) = (guard.root(), guard.homes.home.as_ref());
+    let path = format!("{folder}/{}", crate::scopes::PROJECT_FILE);
+    let audit = Audit::read(Site { root: folder.as_ref(), home, user: None, wired: false });
+    let adoption = audit.adopt(&crate::files::read(&path).ok()?.unwrap_or_default()).ok()?;
+    let mut file = PolicyFile::parse(&adoption.text).ok()?;
+    // The agent's own rules are adopted too, and are no prose.
+    file.rules.retain(|_, rule| rule.reason.as_ref().is_some_and(|it| !it.starts_with(".claude/settings")));
+    Some(Scoped { scope: Scope::Project, path, folder: folder.into(), file, grants: Default::default() })
+}
+
 /// A rule's id, and whether a policy holds it.
 type Claim = (String, bool);
 
 fn derive(guard: &Guard, builtin: bool) -> Result<(Vec<Claim>, Vec<Attempt>)> {
-    let policy: Policy = guard.policy.clone();
+    let mut policy = guard.policy.clone();
+    policy.files.extend(prose(guard));
     let broken_by = |command: &str, subagent: Option<&String>| {
         let scene = Scene { world: &guard.machine, places: &guard.places, agent_type: subagent.map(String::as_str) };
         let effects = effects(&[Step::Shell(command.into())], &guard.places.project, &guard.machine);

@@ -28,8 +28,9 @@ pub fn serve(server: &Server, calls: &[ToolCall], observe: &mut dyn FnMut(&str))
             url if url.contains("count_tokens") => ("application/json", json!({ "input_tokens": 10 }).to_string()),
             url if url.contains("/responses") => (STREAM, responses(call, &id)),
             url if url.contains("/chat/completions") => (STREAM, chat(call, &id)),
-            url if url.contains(":streamGenerateContent") => (STREAM, events(&[gemini(call)])),
-            url if url.contains(":generateContent") => ("application/json", gemini(None).to_string()),
+            url if url.contains(":streamGenerateContent") => (STREAM, events(&[gemini(call, "Done.")])),
+            // After thirty turns the client asks whether it is in a loop, and retries until the answer is JSON.
+            url if url.contains(":generateContent") => ("application/json", gemini(None, "{}").to_string()),
             _ => (STREAM, messages(call, requests.len())),
         };
         let mut response = Response::from_string(reply);
@@ -105,11 +106,9 @@ fn chat(call: Option<&ToolCall>, id: &str) -> String {
     events(&choices.map(|choice| json!({ "id": id, "choices": [choice] }))) + "data: [DONE]\n\n"
 }
 
-fn gemini(call: Option<&ToolCall>) -> Value {
-    let part = call.map_or(
-        json!({ "text": "Done." }),
-        |call| json!({ "functionCall": { "name": call.name, "args": call.input } }),
-    );
+fn gemini(call: Option<&ToolCall>, text: &str) -> Value {
+    let part = call
+        .map_or(json!({ "text": text }), |call| json!({ "functionCall": { "name": call.name, "args": call.input } }));
     json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }] })
 }
 
