@@ -66,7 +66,7 @@ pub fn git<'a>(walk: &mut Walk<'a>, call: &Invocation, _: &[Value], state: &mut 
         }
         ("fetch" | "pull" | "ls-remote", _) => contact(walk, call, words.first(), state),
         ("submodule", "add") => contact(walk, call, words.get(1), state),
-        ("add", _) => {
+        ("add" | "stage" | "update-index", _) if call.word(0) != "update-index" || call.has("--add") => {
             state.git.added_all |= call.has("--all") || words.iter().any(|it| it.text == ".");
             for file in words.iter().filter(|it| it.text.contains(['.', '_']) && it.text != ".") {
                 let added = walk.target(file, Extent::Entry, false, state);
