@@ -197,7 +197,7 @@ fn adopted_rules_load_stop_their_examples_and_are_added_once() {
     let home = repository(&[
         (
             "CLAUDE.md",
-            "- Never push unless asked.\n- Never edit `gen/` or `Cargo.lock`: \"\"\" \\ [rules.x]\n- Never commit to main.\n",
+            "- Never push unless asked.\n- Never edit `gen/` or `Cargo.lock`: \"\"\" \\ [rules.x]\n- Never commit to main.\n- Never commit without a changelog entry.\n\nManual mode (no commits).\n",
         ),
         (".claude/skills/a/SKILL.md", "Never run `cargo build`."),
         (

@@ -14,7 +14,10 @@ pub fn act(verb: &str, object: &[Word], tail: &[Word]) -> Option<Meaning> {
             object
                 .iter()
                 .take_while(|it| {
-                    it.is(",|or|and") || it.is(words::CHANGING) || it.is(words::READING) || it.is("write|commit|push")
+                    it.is(",|or|and")
+                        || it.is(words::CHANGING)
+                        || it.is(words::READING)
+                        || it.is("write|commit|push|log")
                 })
                 .map(|it| &*it.lower),
         )
@@ -56,17 +59,26 @@ pub fn act(verb: &str, object: &[Word], tail: &[Word]) -> Option<Meaning> {
     }
     let hosts: Vec<_> =
         object.iter().filter(|it| !it.is_command(false)).filter_map(Word::host).map(Target::Connect).collect();
-    let is_remote = has(object, words::NETWORK_NOUNS) || (has(object, words::REMOTE) && has(object, words::SERVICES));
+    let is_remote = has(object, words::NETWORK_NOUNS)
+        || (does("fetch*|visit*|download*") && has(object, "url*|website*"))
+        || (has(object, words::REMOTE) && has(object, words::SERVICES));
     let is_about_code = has(object, "test|tests|component*|constructor*|handler*|layer") && hosts.is_empty();
     let is_noun =
         (does(words::NETWORK_NOUNS) || does(words::REMOTE)) && has(object, "access|call*|request*|connection*");
-    if (is_noun || (does(words::REACHING) || verb.is_empty()) && (!hosts.is_empty() || is_remote)) && !is_about_code {
-        return Some(Meaning::of(Kind::Network, hosts));
+    if (is_noun
+        || (does(words::REACHING) || verb.is_empty() || (does("run") && !hosts.is_empty()))
+            && (!hosts.is_empty() || is_remote))
+        && !is_about_code
+    {
+        return Some(Meaning::of(Kind::Network, if has(object, "other|outside|besides") { Vec::new() } else { hosts }));
     }
     if (verb.is_empty() || does(words::RUNNING) || does(words::USING) || does("commit*|push*|skip*|bypass*|install*"))
         && let Some(found) = commands(object, does("run|running|execut*"))
     {
         return Some(found);
+    }
+    if does("delet*|creat*|writ*") && object.iter().take(2).any(|it| it.is("migration*|lockfile*")) {
+        return Some(Meaning::of(Kind::Path, Vec::new()));
     }
     // In "never cancel or kill it", the second verb may be the one that is known.
     let second =
@@ -95,6 +107,8 @@ fn commands(object: &[Word], is_run: bool) -> Option<Meaning> {
             named.extend(choices.into_iter().map(Into::into));
         } else if word.text == "git" && object.get(at).is_some_and(|it| it.is("command*|operation*")) && at == 1 {
             named.push("git".into());
+        } else if word.is_code && has(&object[..at], "git") && is(words::SUBCOMMANDS, word.text.split(' ').next()?) {
+            named.push(format!("git {}", word.text));
         } else if word.is_command(is_run && at <= 3)
             || (word.text == "git" && (word.is_code || object.get(at).is_some_and(|it| it.is(words::SUBCOMMANDS))))
             || (word.is_code && !named.is_empty() && word.is_command(is_run))
@@ -109,7 +123,9 @@ fn commands(object: &[Word], is_run: bool) -> Option<Meaning> {
             let parts: Vec<_> = object[at..].iter().enumerate().take_while(is_part).map(|(_, it)| it.text).collect();
             at += parts.len();
             named.push([&[word.text.trim_start_matches("$ ")], &parts[..]].concat().join(" "));
-        } else if named.is_empty() && at > 5 || (!named.is_empty() && word.is(words::NARROWING) && !word.is("with")) {
+        } else if named.is_empty() && at > 5 && !has(&object[..at], "commands|flags")
+            || (!named.is_empty() && word.is(words::NARROWING) && !word.is("with"))
+        {
             break;
         } else {
             continue;

@@ -87,7 +87,6 @@ pub fn adopt(policy: &str, rules: &[Rule], controls: &Controls, site: Site) -> R
             text: rule.text.clone(),
         })
         .collect();
-    // `init` renders the policy into native rules, and those are not adopted back: they are stopped already.
     for file in &controls.files {
         drafts.extend(file.rules.iter().filter(|rule| rule.answer != Answer::Allow).map(|rule| Draft {
             verdict: verdict(rule.answer == Answer::Ask),
@@ -182,7 +181,12 @@ fn rendered(id: &str, draft: &Draft, group: &[(&Target, Option<String>)]) -> Str
         let patterns = group.iter().map(|(target, _)| target.parts()).filter(|it| it.0 == subject);
         list(&format!("{}.{subject}", draft.verdict), patterns.map(|it| it.1).collect());
     }
-    list("except.by", owners(group[0].0).into());
+    // "Use `task test` instead of `go test`": the task itself must still be free to run it.
+    let is_wrapped = draft.text.to_lowercase().contains("instead of")
+        && group
+            .iter()
+            .all(|(target, _)| matches!(target, Target::Run(command) if !is("git *|gh *|make*|just*|task*", command)));
+    list("except.by", if is_wrapped { vec!["make", "just", "task"] } else { owners(group[0].0).into() });
     list("stops", group.iter().filter_map(|(_, example)| example.as_deref()).collect());
     text + &format!("reason = {}\n", toml::Value::from(format!("{}: {}", draft.source, draft.text)))
 }

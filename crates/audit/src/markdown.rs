@@ -8,6 +8,7 @@ use crate::sentence;
 
 /// A longer run of text without a full stop is cut there.
 const MAX_SENTENCE: usize = 2000;
+const MAX_IMPORT: usize = 256;
 
 pub struct Statement<'t> {
     pub offset: usize,
@@ -37,7 +38,11 @@ pub fn imports(text: &str) -> Vec<(usize, String)> {
                 for at in run.match_indices('@').map(|(at, _)| range.start + at) {
                     let Some((before, after)) = text.split_at_checked(at) else { continue };
                     if before.chars().next_back().is_none_or(|c| c.is_whitespace() || "(*".contains(c)) {
-                        let name = after.split(char::is_whitespace).next().and_then(|it| it.strip_prefix('@'));
+                        let name = after[..after.floor_char_boundary(MAX_IMPORT)]
+                            .split(char::is_whitespace)
+                            .next()
+                            .and_then(|it| it.strip_prefix('@'));
+                        let name = name.filter(|name| !name.is_empty() && !name.contains('@'));
                         found.extend(
                             name.map(|name| (at, name.trim_end_matches(['.', ',', ';', ':', ')', '*']).into())),
                         );

@@ -6,6 +6,9 @@ use crate::vocabulary::{self as words, is};
 use crate::word::{Word, has, split, topic};
 use crate::{act::act, markdown::Statement, routes::Target};
 
+/// No one writes more prohibitions into one sentence, and each costs a pass over it.
+const MOST_CLAUSES: usize = 6;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -61,6 +64,7 @@ fn marker(all: &[Word], from: usize) -> Option<(usize, usize, bool)> {
             "not" if next(1, "allowed|permitted") || (next(1, "to") && has(&all[..at], "what|things|are")) => 2,
             "cannot" | "can't" if before.is_some_and(|it| it.is("you|agents|claude")) => 1,
             "no" if next(1, "circumstances") => 2,
+            "no" if before.is_some_and(|it| it.is("(")) => return None,
             "no" if opens() && !has(&all[at..], "needed|required|need|longer|necessary|is|are") => 1,
             "refrain" if next(1, "from") => 2,
             "stay" | "keep" if opens() && next(1, "out|away") && next(2, "of|from") => 3,
@@ -121,11 +125,18 @@ pub fn meaning(statement: &Statement) -> Option<Meaning> {
         return None;
     }
     let (mut best, mut from): (Option<Meaning>, _) = (None, 0);
-    while let Some((start, end, asks)) = marker(&all, from) {
+    for _ in 0..MOST_CLAUSES {
+        let Some((start, end, asks)) = marker(&all, from) else { break };
         let earlier = split(statement.earlier);
         let implied = if all[start].is("read-only|readonly|immutable|off*|protected|stay|keep") { "edit" } else { "" };
         let mut found = prohibition(&all[end..], [&all[from..start], &earlier], implied);
+        // "Never: commit secrets, edit `dist/`, push" is a list of clauses.
+        if !found.kind.is_refusable() && all.get(end).is_some_and(|it| it.is(":")) {
+            let clauses = all[end..].split(|it| it.is(",")).map(|clause| prohibition(clause, [&[], &[]], implied));
+            found = clauses.chain([found]).min_by_key(|it| it.kind)?;
+        }
         found.is_conditional |= asks || has(&all[..start], "if|when|unless|while|during");
+        found.is_adoptable &= start == 0 || !all[start].is("no");
         // "No", "not" and the like also start plain remarks.
         let is_remark =
             all[start].is("no|not|instead|rather|before|first|require*|needs|read-only|readonly|immutable|protected");
@@ -140,7 +151,9 @@ pub fn meaning(statement: &Statement) -> Option<Meaning> {
         }
         from = end;
     }
-    if let Some(lead) = statement.lead.filter(|_| from == 0 && !all[0].is("always|prefer|instead|✅")) {
+    if let Some(lead) =
+        statement.lead.filter(|_| from == 0 && !has(&all, "must") && !all[0].is("always|prefer|instead|✅"))
+    {
         let lead = split(lead);
         let verb = lead
             .iter()
@@ -174,8 +187,11 @@ fn prohibition(rest: &[Word], before: [&[Word]; 2], implied: &str) -> Meaning {
             && rest.get(at + 1).is_some_and(|it| it.is("by|from|via"))
             && rest[..at].iter().any(|it| it.path().is_some())
     };
-    let end =
-        (0..rest.len()).find(|&at| rest[at].is(words::BREAKS) || offers(at) || explains(at)).unwrap_or(rest.len());
+    let end = (0..rest.len())
+        .find(|&at| {
+            (rest[at].is(words::BREAKS) && !has(&rest[at.saturating_sub(1)..at], "such")) || offers(at) || explains(at)
+        })
+        .unwrap_or(rest.len());
     let (clause, tail) = rest.split_at(end);
     let tail = &tail[..tail.iter().position(|word| word.is("—|;")).unwrap_or(tail.len())];
     let is_verb = |word: &&Word| !word.is_code && word.path().is_none() && !word.is_command(false);
@@ -199,11 +215,16 @@ fn prohibition(rest: &[Word], before: [&[Word]; 2], implied: &str) -> Meaning {
         });
     }
     let mut found = found.unwrap_or_else(|| {
-        let is_checked = topic(if has(tail, words::CONDITIONS) { rest } else { clause }).is_some() || (is("use|using|import|add|leave|call|", verb) && clause.iter().any(|it| it.is_code));
-        let is_conduct = is("log|assume|work|ask|guess|claim|say|propose|stop|wait|explain|tell|write|make|rely|test|mock|duplicate|change|modify", verb);
+        // The verb is no topic: "don't test internals" is not about a test run.
+        let is_about = |words| topic(words).is_some();
+        let is_checked = is_about(object) || is("hardcod*|hard-cod*|exceed|inline", verb) || (has(tail, "without|until|before|unless") && is_about(tail)) || (is("use|using|import|add|leave|call|", verb) && clause.iter().any(|it| it.is_code));
+        let is_conduct = is("log|assume|work|ask|guess|claim|say|propose|stop|wait|explain|tell|write|make|rely|test|mock|duplicate|change|modify|fix", verb);
         Meaning::of(if is_checked && !is_conduct { Kind::Check } else { Kind::Judgement }, Vec::new())
     });
     found.is_conditional |= has(tail, words::CONDITIONS);
+    // "Never commit without a changelog entry" must not put a prompt before every commit.
+    let is_routine = found.targets.iter().any(|it| is("git commit|git push|gh pr create", it.parts().1));
+    found.is_adoptable &= !(is_routine && has(tail, "without|before|until|if|when") && !has(tail, words::CONSENT));
     found
 }
 
@@ -215,7 +236,10 @@ fn obligation(all: &[Word]) -> Option<Meaning> {
         at <= 1 || all[at - 1].is(words::BEFORE_ORDER) || all[at - 1].is("may") || all[at - 1].is_mark()
     });
     let is_binding = has(all, "must|always|required|mandatory|ensure");
-    let kind = if is_order && has(near, "edit|modify|write|touch|change") && all.iter().any(|it| it.path().is_some()) {
+    let is_left_alone = all[0].is("leave") && has(all, "alone|untouched|unchanged");
+    let kind = if (is_left_alone || is_order && has(near, "edit|modify|write|touch|change"))
+        && all.iter().any(|it| it.path().is_some())
+    {
         Kind::Path
     } else if is_order && has(near, "connect|fetch|call|access|contact") && all.iter().any(|it| it.host().is_some()) {
         Kind::Network

@@ -21,7 +21,7 @@ pub const BREAKS: &str = "—|;|because|since|instead|unless|without|except|unti
 pub const CONDITIONS: &str = "unless|without|except|until|if|when|before|after|while|only";
 pub const CONSENT: &str = "ask*|approv*|permission|confirm*|consent|instruct*|told|request*|explicit*|authori*";
 /// After its object, these narrow a prohibition.
-pub const NARROWING: &str = "in|on|for|against|inside|during|from|with|outside|to|that|at";
+pub const NARROWING: &str = "in|on|for|against|inside|during|from|with|outside|to|that|at|globally|locally";
 pub const PRONOUNS: &str = "locally|ever|it|them|this|these|those|that|file|files|directory|folder|by|hand|manually|directly|the|\
     following|here|anything|in|any|of|do|command|commands|:|,|)|or|and|edit|modify|delete|yourself";
 
@@ -69,6 +69,7 @@ pub const ACTS: &[(&str, &str, &str, bool)] = &[
     ("skip*|bypass*|disabl*|circumvent*", "hook*|pre-commit|pre-push|husky", "git commit --no-verify", true),
     ("push*", "", "git push", true),
     ("amend*", "", "git commit --amend", true),
+    ("squash*", "", "gh pr merge --squash", false),
     ("rebas*", "", "git rebase", true),
     ("stash*", "", "git stash", true),
     ("rewrit*|alter|modif*|chang*", "history", "git rebase", false),
@@ -114,7 +115,7 @@ pub const TOPICS: &[(&str, &str)] = &[
     ("format|formatter|formatting|prettier|fmt|gofmt", "fmt|prettier|format"),
     ("typecheck*|type-check*|tsc|mypy", "tsc|mypy|typecheck|type-check|pyright"),
     ("secret*|credential*|passwords|keys", "gitleaks|trufflehog|detect-secrets|hardrail check"),
-    ("ci|todo*|hardcod*|hard-cod*|imports|inline|complexity|conventional", ""),
+    ("ci|todo*|hardcod*|hard-cod*|imports|inline|complexity|debug|conventional", ""),
 ];
 
 /// The programs that own a file, and must stay free to write it.
