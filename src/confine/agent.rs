@@ -90,9 +90,16 @@ impl Agent {
     }
 
     pub fn model(&self) -> Vec<HostPattern> {
-        let told = std::env::var(self.base_url).ok().and_then(|url| Endpoint::parse(&url));
+        let told = self.configured_url().or(std::env::var(self.base_url).ok()).and_then(|url| Endpoint::parse(&url));
         let spelled = |it: Endpoint| format!("{}:{}", hosts::host_for(&it), it.port.unwrap_or(443));
         told.map_or_else(|| on_https(self.hosts), |it| spelled(it).parse().into_iter().collect())
+    }
+
+    /// The user's settings outrank the environment. A project's are not asked, since they would be an untrusted grant.
+    fn configured_url(&self) -> Option<String> {
+        let folder = (self.name == "claude").then(|| Homes::find(&[]).ok())??.claude;
+        let settings = hardrail_permissions::Settings::parse(&files::read(&format!("{folder}/settings.json")).ok()??);
+        Some(settings.ok()?.env.get(self.base_url)?.as_str()?.into())
     }
 
     pub fn sign_in(&self) -> Vec<HostPattern> {

@@ -86,13 +86,21 @@ impl Border {
     }
 }
 
+const PROXY_VARIABLES: &str = "http_proxy|https_proxy|all_proxy|no_proxy|HTTP_PROXY|HTTPS_PROXY|ALL_PROXY|NO_PROXY";
+
 /// Points clients at the proxy. A company's own proxy is then behind it, and its password stays outside.
 pub fn direct(variables: &mut Vec<(OsString, OsString)>, door: SocketAddr) {
     let (url, local) = (format!("http://{door}"), "localhost,.localhost,127.0.0.1,0.0.0.0,::1");
-    for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", local)] {
-        environment::set(variables, name, value);
-        environment::set(variables, &name.to_uppercase(), value);
+    for name in PROXY_VARIABLES.split('|') {
+        environment::set(variables, name, if name.eq_ignore_ascii_case("no_proxy") { local } else { &url });
     }
+}
+
+/// The sandbox's variables, for a hook that runs outside, where the proxy is not. Its messages can show their values.
+pub fn undirected(variables: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
+    let is_route = |name: &OsString| PROXY_VARIABLES.split('|').any(|it| name == it) || name == "RES_OPTIONS";
+    let own = std::env::vars_os().filter(|(name, value)| is_route(name) && !value.as_encoded_bytes().contains(&b'@'));
+    variables.iter().filter(|(name, _)| !is_route(name)).cloned().chain(own).collect()
 }
 
 impl Traveller {

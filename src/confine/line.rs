@@ -74,7 +74,7 @@ impl Desk {
             agent,
             hook,
             directory: plan.directory.clone(),
-            environment: plan.environment.clone(),
+            environment: super::border::undirected(&plan.environment),
             notes: Mutex::default(),
         }
     }

@@ -201,12 +201,15 @@ fn claude_code_works_with_a_key_that_it_never_holds_and_renews_its_own_login() {
             echo 'echo made > made.txt; env | grep ^ANTH; cat /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -ac "real-[0]"
                 grep -rlas "real-[0]" ~ --exclude-dir=internet; curl -s https://platform.claude.com/child; echo end' > ~/task.sh
             ANTHROPIC_API_KEY=sk-ant-api03-$real ask; cat made.txt
+            echo '{"env": {"ANTHROPIC_BASE_URL": "https://api.test"}}' > ~/.claude/settings.json
+            ANTHROPIC_AUTH_TOKEN=$real ask; rm ~/.claude/settings.json
             echo '{"claudeAiOauth": {"accessToken": "old", "refreshToken": "first", "expiresAt": 1, "scopes": ["user:inference", "user:profile"]}}' > ~/.claude/.credentials.json
             ask; cat ~/.claude/.credentials.json"#,
         );
-        assert_eq!(said.matches("All done.").count(), 2, "{said}");
+        assert_eq!(said.matches("All done.").count(), 3, "{said}");
         assert_has(&said, &["made\n", "renewed-login"]);
         assert_has(&seen, &[&format!("/v1/messages sk-ant-api03-{REAL}"), "/v1/messages Bearer renewed-login"]);
+        assert_has(&seen, &[&format!("api.test /v1/messages Bearer {REAL}")]);
         let result = seen.lines().find(|line| line.starts_with("RESULT")).unwrap();
         assert!(result.contains("0\\nhardrail: refused to connect to platform") && !result.contains(REAL), "{result}");
         assert!(!seen.contains("/child"), "{seen}");
