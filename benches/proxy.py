@@ -47,7 +47,7 @@ def connect(way: str, order: bytes) -> socket.socket:
         login = base64.b64encode(urllib.parse.unquote(f"{proxy.username}:{proxy.password}").encode()).decode()
         line = socket.create_connection((proxy.hostname, proxy.port))
         line.sendall(f"CONNECT {HOST}:{PORT} HTTP/1.1\r\nHost: {HOST}\r\nProxy-Authorization: Basic {login}\r\n\r\n".encode())
-        assert b" 200 " in line.recv(4096)
+        assert b" 200 " in (answer := line.recv(4096)), answer
     else:
         line = socket.create_connection((HOST, PORT))
     line.sendall(order)
@@ -86,7 +86,7 @@ def compare(hardrail: str, top: Path) -> None:
     (top / ".config/hardrail").mkdir(parents=True)
     (top / ".config/hardrail/policy.toml").write_text(f"[sandbox]\nconnect = ['{HOST}']\n")
     files = {"denyRead": [], "allowWrite": [], "denyWrite": []}
-    (top / ".srt-settings.json").write_text(json.dumps({"network": {"allowedDomains": [HOST], "deniedDomains": []}, "filesystem": files}))
+    (top / ".srt-settings.json").write_text(json.dumps({"network": {"allowedDomains": [HOST, ADDRESS], "deniedDomains": []}, "filesystem": files}))
     (top / "project").mkdir()
     rows = {"direct": ([], "caught"), "hardrail, CONNECT": ([hardrail, "run", "--"], "CONNECT"), "hardrail, caught": ([hardrail, "run", "--"], "caught")}
     rows["hardrail, CONNECT, no namespaces"] = ([hardrail, "run", "--no-namespaces", "--"], "CONNECT")
