@@ -65,11 +65,11 @@ def measure(way: str) -> None:
     start, line, room, count = time.perf_counter(), connect(way, BULK), bytearray(1 << 20), 1
     while more := line.recv_into(room):
         count += more
-    assert count == MEGABYTES * 10**6
     speed = count / (time.perf_counter() - start) / 1e9
     held = [connect(way, HOLD) for _ in range(CONNECTIONS)]
-    print(json.dumps([statistics.median(times) * 1e6, speed, len(held)]), flush=True)
+    print(json.dumps([statistics.median(times) * 1e6, speed, MEGABYTES * 10**6 - count]), flush=True)
     sys.stdin.read()
+    held.clear()
 
 
 def memory(process: int) -> float:
@@ -100,13 +100,13 @@ def compare(hardrail: str, top: Path) -> None:
                 command = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all", *prefix, sys.executable, SELF, "measure", way]
                 environment = {"HOME": str(top), "PATH": os.environ["PATH"]}
                 with subprocess.Popen(command, env=environment, cwd=top / "project", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
-                    results[name].append([*json.loads(client.stdout.readline())[:2], memory(client.pid)])
+                    results[name].append([*json.loads(client.stdout.readline()), memory(client.pid)])
     finally:
         server.kill()
-    print(f"{'':34}{'µs a connection':>16}{'GB/s':>8}{f'MB with {CONNECTIONS} open':>20}")
+    print(f"{'':34}{'µs a connection':>16}{'GB/s':>8}{f'MB with {CONNECTIONS} open':>20}{'bytes lost':>12}")
     for name, figures in results.items():
-        latency, speed, size = map(statistics.median, zip(*figures))
-        print(f"{name:34}{latency:16.0f}{speed:8.2f}{size:20.1f}")
+        latency, speed, _, size = map(statistics.median, zip(*figures))
+        print(f"{name:34}{latency:16.0f}{speed:8.2f}{size:20.1f}{sum(it[2] for it in figures):12}")
 
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

@@ -32,7 +32,12 @@ pub struct Outside {
 pub fn is_internal(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(it) => {
-            it.is_private() || it.is_link_local() || matches!(it.octets(), [0 | 127 | 224.., ..] | [100, 64..128, ..])
+            // Two clouds serve their machines' credentials from outside the usual ranges.
+            let is_platform = matches!(it.octets(), [168, 63, 129, 16] | [192, 0, 0, _]);
+            is_platform
+                || it.is_private()
+                || it.is_link_local()
+                || matches!(it.octets(), [0 | 127 | 224.., ..] | [100, 64..128, ..])
         }
         IpAddr::V6(it) => match it.segments() {
             [0x64, 0xff9b, .., high, low] | [0x2002, high, low, ..] => {
@@ -131,6 +136,7 @@ async fn through(upstream: &Intercept, to: &Endpoint, is_plain: bool) -> io::Res
 #[test]
 fn internal_addresses_are_known_in_every_wrapping() {
     let internal = "127.0.0.1 127.9.9.9 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 224.0.0.1 \
+        168.63.129.16 192.0.0.192 \
         :: ::1 ::ffff:10.0.0.1 ::127.0.0.1 fe80::1 fd00:ec2::254 64:ff9b::a9fe:a9fe 2002:7f00:1::";
     for (addresses, expected) in [(internal, true), ("203.0.113.7 172.32.0.1 2001:db8::1 64:ff9b::cb00:7107", false)] {
         addresses.split_whitespace().for_each(|it| assert_eq!(is_internal(it.parse().unwrap()), expected, "{it}"));
