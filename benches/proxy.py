@@ -21,7 +21,7 @@ from pathlib import Path
 
 HOST, ADDRESS, PORT = "bench.test", "203.0.113.10", 9000
 PING, HOLD, BULK = b"\0", b"\1", b"\2"
-ROUNDS, CONNECTIONS, MEGABYTES = 5, 1000, 2000
+ROUNDS, CONNECTIONS, MEGABYTES = 3, 1000, 500
 SELF = str(Path(__file__).resolve())
 
 
@@ -101,6 +101,7 @@ def compare(hardrail: str, top: Path) -> None:
                 environment = {"HOME": str(top), "PATH": os.environ["PATH"]}
                 with subprocess.Popen(command, env=environment, cwd=top / "project", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
                     results[name].append([*json.loads(client.stdout.readline()), memory(client.pid)])
+                print(name, results[name][-1], file=sys.stderr)
     finally:
         server.kill()
     print(f"{'':34}{'µs a connection':>16}{'GB/s':>8}{f'MB with {CONNECTIONS} open':>20}{'bytes lost':>12}")
