@@ -117,10 +117,13 @@ fn pipes_terminals_and_descriptor_paths_work() {
         bash -c 'cat <(echo substituted) /dev/stdin <<< here'
         mkfifo pipe; echo piped > pipe & cat pipe; timeout 0.1 cat pipe; rm pipe
         echo reopened >> /dev/stdout | cat
-        python3 -c 'import os, pty
+        python3 -c 'import contextlib, os, pty
 pid, master = pty.fork()
 if pid == 0: os.system("echo own-terminal > /dev/tty; echo by-name > $(tty)"); os._exit(0)
-os.waitpid(pid, 0); print(*os.read(master, 99).decode().split())'
+heard = b""
+with contextlib.suppress(OSError):  # The end of a terminal is an error.
+    while piece := os.read(master, 99): heard += piece
+os.waitpid(pid, 0); print(*heard.decode().split())'
     "#;
     for limits in MODES {
         let folder = tempfile::tempdir().unwrap();
